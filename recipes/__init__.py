@@ -1,0 +1,1 @@
+"""Corpus preparation and settings: `python -m recipes.<name> --corpus DIR --out DIR`."""

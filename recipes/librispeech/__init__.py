@@ -1,0 +1,1 @@
+"""Punctuation and rescoring on LibriSpeech, with PocketSphinx as the recognizer."""

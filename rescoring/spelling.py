@@ -1,0 +1,47 @@
+"""How a recognizer's token relates to a word of the models: noises, case and attached marks."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+SENTENCE_MARKS = frozenset(".?!…。？！؟।։።")
+UNKNOWN_WORDS = frozenset({"<unk>", "[unk]", "<oov>"})
+
+_NOT_SPEECH = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!(null|sil|sent_start|sent_end|enter|exit)|#\d+|")
+_VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # a pronunciation's number: `read(2)`
+_ABBREVIATION = re.compile(r"([a-z]\.){2,}|[b-hj-z]\.|(mr|mrs|ms|dr|st|vs|prof|messrs)\.")
+_ENCLOSING = "\"“”„«»‹›()[]{}¿¡_*"
+_PART_OF_WORD = "'-%&#@/"  # `goin'`, the fragment `th-`, `5%`
+
+
+def is_spoken(token: str) -> bool:
+    """False for silences, noises and sentence marks. `<unk>` is a spoken word."""
+    lower = token.lower()
+    return lower in UNKNOWN_WORDS or not _NOT_SPEECH.fullmatch(lower)
+
+
+def without_variant(token: str) -> str:
+    return _VARIANT.sub("", token)
+
+
+@lru_cache(maxsize=1 << 18)
+def split_mark(token: str) -> tuple[str, str]:
+    """The bare word and the mark after it: `"Stop,"` gives `Stop` and `,`; `U.S.` has no mark."""
+    if not is_spoken(token) or token.lower() in UNKNOWN_WORDS:
+        return token, ""
+    word, mark = token.replace("’", "'").strip(_ENCLOSING), ""
+    while word and not _ABBREVIATION.fullmatch(word.lower()):
+        last = word[-1]
+        if last in _PART_OF_WORD or not unicodedata.category(last).startswith("P"):
+            break
+        if last not in _ENCLOSING and mark not in SENTENCE_MARKS:
+            mark = last
+        word = word[:-1]
+    return word, mark
+
+
+@lru_cache(maxsize=1 << 18)
+def normal_form(token: str) -> str:
+    """The spelling under which models know a word, and under which words are compared."""
+    word = split_mark(without_variant(token))[0].lower()
+    return unicodedata.normalize("NFC", word.rstrip(".")) or token

@@ -1,0 +1,74 @@
+"""Words, sentences and transcripts: what readers give, tasks fill in and writers print."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from lhotse import Recording
+
+Seconds = float
+
+
+class Phone(NamedTuple):
+    symbol: str
+    start: Seconds
+    end: Seconds
+
+
+class Word(NamedTuple):
+    """One spoken word. Times count from the start of the recording; what is unknown is None."""
+
+    word: str
+    start: Seconds | None = None
+    end: Seconds | None = None
+    text: str | None = None  # for reading: with its capital and its mark
+    punctuation: str | None = None  # the mark after the word, or ""
+    boundary: float | None = None  # the posterior that a sentence ends here
+    disfluency: str | None = None  # "filler" or "edited"
+    importance: float | None = None
+    confidence: float | None = None  # the posterior that the word is right
+    phones: tuple[Phone, ...] = ()
+    details: Mapping[str, float] | None = None  # named features and posteriors, on request
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """One speaker's run of words: a segment on the way in, a sentence on the way out."""
+
+    words: tuple[Word, ...]
+    speaker: str | None = None
+    act: str | None = None
+    topic: int | None = None
+    channel: int | None = None  # of the audio, where the input says which
+
+    @property
+    def start(self) -> Seconds | None:
+        return min((word.start for word in self.words if word.start is not None), default=None)
+
+    @property
+    def end(self) -> Seconds | None:
+        return max((word.end for word in self.words if word.end is not None), default=None)
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.word if word.text is None else word.text for word in self.words)
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """The sentences of one recording. It has none if nothing was said."""
+
+    recording: str
+    sentences: tuple[Sentence, ...]
+    origin: str = field(default="", compare=False)  # `file:line`, for messages
+    audio: "Path | Recording | None" = field(default=None, compare=False)  # if the input names it
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for sentence in self.sentences for word in sentence.words]
+
+    @property
+    def text(self) -> str:
+        return " ".join(sentence.text for sentence in self.sentences)
