@@ -1,0 +1,1 @@
+"""Networks, the decision tree and their training."""

@@ -1,0 +1,1 @@
+"""One file for each format. Formats know only the data types."""

@@ -1,0 +1,1 @@
+"""Batch operations on acyclic automata, on two engines."""
