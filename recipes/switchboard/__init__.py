@@ -1,0 +1,1 @@
+"""Switchboard: sentences, disfluencies and dialog acts in telephone calls."""
