@@ -1,0 +1,86 @@
+"""NIST's time-marked words: `recording channel start duration word [confidence]`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from rescoring.errors import InputError
+from rescoring.formats.records import (
+    TIME_DIGITS,
+    Recordings,
+    as_confidence,
+    checked_number,
+    numbered_lines,
+    one_field,
+    quoted,
+    sorted_sentences,
+    sorted_words,
+)
+from rescoring.transcript import Sentence, Transcript, Word
+
+_LAYOUT = "a CTM line is: recording channel start duration word [confidence]"
+_NO_CONFIDENCE = ("na", "<na>")
+
+
+def _number(field: str, name: str) -> float:
+    try:
+        return float(field)
+    except ValueError:
+        raise InputError(f"{name} {quoted(field)} is not a number") from None
+
+
+def _word(fields: list[str]) -> Word:
+    if not 5 <= len(fields) <= 8:  # NIST's later CTM adds a token type and a speaker
+        raise InputError(f"the line has {len(fields)} fields")
+    start = checked_number(_number(fields[2], "start"), "start")
+    duration = checked_number(_number(fields[3], "duration"), "duration")
+    confidence = None
+    if len(fields) > 5 and fields[5].lower() not in _NO_CONFIDENCE:
+        confidence = as_confidence(_number(fields[5], "confidence"))
+    end = max(start, round(start + duration, TIME_DIGITS))
+    return Word(fields[4], start, end, confidence=confidence)
+
+
+def _transcript(recording: str, origin: str, rows: list[tuple[str, Word]]) -> Transcript:
+    channels = defaultdict(list)
+    for channel, word in rows:
+        channels[channel].append(word)
+    sentences = [Sentence(sorted_words(words), channel) for channel, words in channels.items()]
+    return Transcript(recording, sorted_sentences(sentences), origin)
+
+
+def parse_ctm(text: str, name: str) -> Iterator[Transcript | InputError]:
+    """A transcript for each recording, with one sentence for each channel, which is the speaker."""
+    recordings: Recordings[tuple[str, Word]] = Recordings()
+    for number, line in numbered_lines(text):
+        fields = line.split()
+        try:
+            word = _word(fields)
+            recordings.add(fields[0], f"{name}:{number}", (fields[1], word))
+        except InputError as error:
+            recordings.fail(fields[0], f"{name}:{number}", f"{error}; {_LAYOUT}")
+    return recordings.transcripts(_transcript)
+
+
+def _seconds(value: float) -> str:
+    whole, fraction = f"{value:.{TIME_DIGITS}f}".split(".")
+    return f"{whole}.{fraction.rstrip('0'):0<2}"
+
+
+def write_ctm(transcripts: Iterable[Transcript], stream: TextIO) -> None:
+    """Lines are in order of channel and then time, as sclite requires."""
+    for transcript in transcripts:
+        recording, rows = one_field(transcript.recording), []
+        for sentence in transcript.sentences:
+            channel = one_field(sentence.speaker or "1")
+            for word in sentence.words:
+                if word.start is None or word.end is None:
+                    raise InputError(
+                        f"{transcript.origin or recording}: the word {quoted(word.word)} has no "
+                        "times, which a CTM needs; write trn or jsonl"
+                    )
+                times = f"{_seconds(word.start)} {_seconds(word.end - word.start)}"
+                line = f"{recording} {channel} {times} {one_field(word.word)}"
+                confidence = "" if word.confidence is None else f" {word.confidence:.4f}"
+                rows.append((channel, word.start, f"{line}{confidence}\n"))
+        stream.writelines(row[2] for row in sorted(rows, key=lambda row: row[:2]))

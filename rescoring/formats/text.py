@@ -1,0 +1,66 @@
+"""Running text: the marks in it, and transcripts written for people to read."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import groupby
+from typing import TextIO
+
+from rescoring.spelling import SENTENCE_MARKS, is_spoken, split_mark
+from rescoring.transcript import Transcript
+
+_PUNCTUATION = {
+    **dict.fromkeys([*SENTENCE_MARKS, *";；"], "."),
+    **dict.fromkeys("?？؟", "?"),
+    **dict.fromkeys(",，、،:：—–", ","),
+}
+_READ_ALOUD = "%&#@/"
+
+
+@lru_cache(maxsize=1 << 18)
+def _mark_and_kind(token: str) -> tuple[str, bool]:
+    """The token's mark, as one of the four; and whether it holds a word."""
+    if is_spoken(token) and all(
+        unicodedata.category(char).startswith("P") and char not in _READ_ALOUD for char in token
+    ):
+        return _PUNCTUATION.get(split_mark("a" + token.replace("-", "—"))[1], ""), False
+    return _PUNCTUATION.get(split_mark(token)[1], ""), True
+
+
+def tokens_and_marks(text: str) -> tuple[list[str], list[str]]:
+    """The words of a text as written, and the mark after each: "", ",", "." or "?".
+
+    A mark that stands alone goes to the word before it.
+    """
+    tokens: list[str] = []
+    marks: list[str] = []
+    for token in text.split():
+        mark, is_word = _mark_and_kind(token)
+        if is_word:
+            tokens.append(token)
+            marks.append(mark)
+        elif tokens and mark and not marks[-1]:
+            tokens[-1] += mark
+            marks[-1] = mark
+    # In punctuated text, the dot of a closing abbreviation also ends the sentence.
+    if tokens and not marks[-1] and tokens[-1].endswith(".") and not _is_one_case(text):
+        marks[-1] = "."
+    return tokens, marks
+
+
+def _is_one_case(text: str) -> bool:
+    """Unpunctuated transcripts are in one case, and spell letters with dots: `on t. v.`"""
+    return text.islower() or text.isupper()
+
+
+def write_text(transcripts: Iterable[Transcript], stream: TextIO, *, headings: bool = True) -> None:
+    """A paragraph for each turn and topic. Without `headings`, recordings are not named."""
+    for transcript in transcripts:
+        several = len({sentence.speaker for sentence in transcript.sentences}) > 1
+        paragraphs = []
+        for (speaker, _), turn in groupby(transcript.sentences, lambda s: (s.speaker, s.topic)):
+            label = f"{speaker or '?'}: " if several else ""
+            paragraphs.append(" ".join((label + " ".join(s.text for s in turn)).split()))
+        body = "\n\n".join(paragraphs) + "\n" if paragraphs else ""
+        name = " ".join(transcript.recording.split())
+        stream.write(f"# {name}\n{body}\n" if headings else body)
