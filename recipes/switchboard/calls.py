@@ -8,16 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rapidfuzz.distance import LCSseq, Levenshtein
+
 from recipes.switchboard import labels, ms98, watson
 from recipes.switchboard.swda import SIDES, Utterance, read_utterances
 from rescoring.errors import InputError
+from rescoring.files import replacing
 from rescoring.transcript import Seconds, Word
 
 Supervision = dict[str, Any]
 
-# Shares of a side's words that may differ. Files of different calls differ in about 0.9.
-_TRANSCRIPT_TOLERANCE = 0.25
-_RECOGNIZER_TOLERANCE = 0.8
+_MOST_DIFFERENT = 0.1  # of a side's words, between swda and ms98; the corpus's worst is 0.013
+# Of a side's true words. Insertions do not count: the recognizer often hears the other side too.
+_LEAST_RECOGNIZED = 0.5
 _TICK: Seconds = 0.01  # the least duration, and the step of the dummy starts of untimed sentences
 _AUDIO_TOLERANCE: Seconds = 0.5
 
@@ -29,12 +32,11 @@ def timed_call(
     utterances = _with_words(read_utterances(swda), counts)
     callers = [[u for u in utterances if u.caller == caller] for caller in SIDES]
     lines = [ms98.read_lines(path) for path in sides]
-    swapped = labels.are_swapped(
-        [labels.swda_words(side) for side in callers],
-        [labels.treebank_words(side) for side in lines],
-        _TRANSCRIPT_TOLERANCE,
-    )
-    if swapped is None or not all(callers):
+    written = [labels.swda_words(side) for side in callers]
+    treebank = [labels.treebank_words(side) for side in lines]
+    if swapped := _are_swapped(written, treebank):
+        callers, written = callers[::-1], written[::-1]
+    if max(map(Levenshtein.normalized_distance, written, treebank)) > _MOST_DIFFERENT:
         raise InputError(
             f"{swda}: the words are not those of {sides[0].name} and {sides[1].name}, "
             "either way round; get the three files again"
@@ -42,7 +44,9 @@ def timed_call(
     counts["calls_with_swapped_sides"] += swapped
     has_repairs = _has_repairs(utterances)
     supervisions = []
-    for channel, side in enumerate(callers[::-1] if swapped else callers):
+    for channel, side in enumerate(callers):
+        if not side:
+            continue
         for utterance, words in zip(side, labels.timed_words(side, lines[channel]), strict=True):
             if not words:
                 counts["sentences_not_in_ms98"] += 1
@@ -77,45 +81,66 @@ def recognized_call(
 ) -> list[Supervision]:
     """The recognizer's final results, each side under the speaker whose words it matches."""
     results = [watson.read_results(path) for path in sides]
-    swapped = labels.are_swapped(
-        [[word.word for result in side for word in result.words] for side in results],
-        [
-            [item[0] for s in reference if s["speaker"] == side for item in s["alignment"]["word"]]
-            for side in SIDES
-        ],
-        _RECOGNIZER_TOLERANCE,
-    )
-    if swapped is None:
+    heard = [[word.word for result in side for word in result.words] for side in results]
+    said = [
+        [item[0] for s in reference if s["speaker"] == side for item in s["alignment"]["word"]]
+        for side in SIDES
+    ]
+    if _are_swapped(heard, said):
+        results, heard = results[::-1], heard[::-1]
+    pairs = zip(heard, said, strict=True)
+    if any(LCSseq.similarity(found, true) < _LEAST_RECOGNIZED * len(true) for found, true in pairs):
         raise InputError(
             f"{sides[0]}: its words and those of {sides[1].name} are not this call's, "
             "either way round; get both files again"
         )
     supervisions = [
         _supervision(channel, result.words, {"alternatives": result.alternatives})
-        for channel, side in enumerate(results[::-1] if swapped else results)
+        for channel, side in enumerate(results)
         for result in side
     ]
     return _numbered(call, supervisions)
 
 
-def as_cut(call: str, audio: Path, supervisions: Sequence[Supervision]) -> dict[str, Any]:
-    """The whole recording as one two-channel cut."""
-    from lhotse import Recording
+def as_cut(
+    call: str, audio: Path, supervisions: Sequence[Supervision], links: Path
+) -> dict[str, Any]:
+    """The whole recording as one two-channel cut, which names its audio by a link in `links`.
+
+    Lhotse hands any `.sph` name to the sph2pipe program; under another name libsndfile reads it.
+    """
+    import soundfile
+    from lhotse import AudioSource, Recording
 
     try:
-        recording = Recording.from_file(audio.resolve(), recording_id=f"sw{call}")
-    except Exception:  # each of Lhotse's audio back ends raises its own kind
-        raise InputError(f"{audio}: cannot be read as audio; get the file again") from None
-    if recording.num_channels != len(SIDES):
+        info = soundfile.info(audio)
+    except soundfile.SoundFileError:
+        raise InputError(
+            f"{audio}: cannot be read as audio; if it is compressed, unpack it with sph2pipe"
+        ) from None
+    if info.channels != len(SIDES):
         raise InputError(f"{audio}: there must be two channels, one for each side")
-    length = recording.duration
-    end = max(s["start"] + s["duration"] for s in supervisions)
-    if end > length + _AUDIO_TOLERANCE or supervisions[-1]["start"] >= length:
+    length = info.frames / info.samplerate
+    end = max((s["start"] + s["duration"] for s in supervisions), default=0.0)
+    if end > length + _AUDIO_TOLERANCE or any(s["start"] >= length for s in supervisions):
         raise InputError(
             f"{audio}: it lasts {length:.1f} s, but the words end at {end:.1f} s; get it again"
         )
+    link = links.resolve() / f"sw{call}.nist"
+    with replacing(link) as partial:
+        partial.symlink_to(audio.resolve())
+    source = AudioSource("file", [0, 1], str(link))
+    recording = Recording(f"sw{call}", [source], info.samplerate, info.frames, length)
     inside = [s | {"duration": min(s["duration"], length - s["start"])} for s in supervisions]
     return recording.to_cut().to_dict() | {"supervisions": inside}
+
+
+def _are_swapped(first: Sequence[list[str]], second: Sequence[list[str]]) -> bool:
+    """Whether two transcripts of a call agree better with its sides the other way round."""
+    straight, crossed = (
+        sum(map(Levenshtein.distance, first, order)) for order in (second, second[::-1])
+    )
+    return crossed < straight
 
 
 def _with_words(utterances: Sequence[Utterance], counts: Counter[str]) -> list[Utterance]:

@@ -28,7 +28,7 @@ from recipes.switchboard.splits import split_calls
 from rescoring.errors import InputError
 from rescoring.files import replacing
 
-_VERSION = 1  # raise it whenever the same corpus would give other manifests
+_VERSION = 2  # raise it whenever the same corpus would give other manifests
 _RECOGNIZED = {"dev": "dev_recognized", "test": "test_recognized"}
 
 Files = dict[str, dict[str, Path]]  # by call number, then by side ("" for a whole call)
@@ -54,7 +54,7 @@ def prepare(corpus: Path, out: Path, audio: Path | None = None) -> dict[str, Pat
     names = [*splits, *(_RECOGNIZED.values() if sources.recognized else ())]
     manifests = {name: out / f"{name}.jsonl.gz" for name in names}
     stamp, skipped = out / "fingerprint.json", out / "skipped.json"
-    fingerprint = _fingerprint(sources, splits)
+    fingerprint = _fingerprint(sources, splits, out)
     complete = all(path.exists() for path in (*manifests.values(), skipped))
     if not complete or _load(stamp) != fingerprint or (problems := _load(skipped)) is None:
         try:
@@ -114,7 +114,10 @@ def _write_manifests(
         def add(name: str, call: str, supervisions: list[calls.Supervision]) -> None:
             entries = supervisions
             if sources.audio is not None:
-                entries = [calls.as_cut(call, *_paths(sources.audio, call, "audio"), supervisions)]
+                (audio,) = _paths(sources.audio, call, "audio")
+                entries = [
+                    calls.as_cut(call, audio, supervisions, manifests[name].parent / "audio")
+                ]
             streams[name].write("".join(json.dumps(entry) + "\n" for entry in entries))
             words = sum(len(supervision["text"].split()) for supervision in supervisions)
             counts[name].update(calls=1, sentences=len(supervisions), words=words)
@@ -149,7 +152,7 @@ def _reference(
     return calls.timed_call(call, swda, _paths(sources.ms98, call, "ms98", "ab"), counts)
 
 
-def _fingerprint(sources: _Sources, splits: dict[str, list[str]]) -> str:
+def _fingerprint(sources: _Sources, splits: dict[str, list[str]], out: Path) -> str:
     """A digest of the recipe's version, the splits, and each input file's place, size and time."""
     files = [
         (str(path.resolve()), path.exists() and (path.stat().st_size, path.stat().st_mtime_ns))
@@ -157,7 +160,8 @@ def _fingerprint(sources: _Sources, splits: dict[str, list[str]]) -> str:
         for sides in found.values()
         for path in sides.values()
     ]
-    return hashlib.sha256(json.dumps([_VERSION, splits, files]).encode()).hexdigest()
+    links = sources.audio and str(out.resolve())  # cuts name their audio by its link under `out`
+    return hashlib.sha256(json.dumps([_VERSION, splits, files, links]).encode()).hexdigest()
 
 
 @contextmanager

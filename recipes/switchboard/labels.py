@@ -27,19 +27,6 @@ class Labelled:
     source: int | None = None  # its index among the side's swda words; None if only ms98 has it
 
 
-def are_swapped(
-    first: Sequence[Sequence[str]], second: Sequence[Sequence[str]], tolerance: float
-) -> bool | None:
-    """Whether two transcripts of a call have its two sides the other way round.
-
-    None if either way some side differs in more than a share `tolerance` of its words.
-    """
-    straight, crossed = (
-        max(map(Levenshtein.normalized_distance, first, order)) for order in (second, second[::-1])
-    )
-    return None if min(straight, crossed) > tolerance else crossed < straight
-
-
 def treebank_words(lines: Sequence[Line]) -> list[str]:
     return [line.treebank.lower() for line in lines if line.treebank not in ("", CONTINUED)]
 

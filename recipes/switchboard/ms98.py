@@ -43,7 +43,7 @@ def read_lines(path: Path) -> list[Line]:
         if not fields or fields[0].startswith("#"):
             continue
         try:
-            tagged = fields[4].upper() in _TAGS
+            tagged = len(fields) > 6 or fields[4].upper() in _TAGS  # a few tags are mistyped
             treebank, spoken = map(spoken_form, fields[4 + tagged :])
             start, end = float(fields[2]), float(fields[3])
         except (IndexError, ValueError):

@@ -98,7 +98,7 @@ def read_utterances(path: Path) -> list[Utterance]:
         if act != _CONTINUATION or caller not in latest:
             latest[caller] = Utterance(caller, _UNINTERPRETABLE if act == _CONTINUATION else act)
             utterances.append(latest[caller])
-        text = _COMMENT.sub(" ", text)
+        text = _COMMENT.sub(" ", text.replace("’", "'"))
         latest[caller].tokens += _tokens(text, repairs[caller])
         latest[caller].abandoned = bool(_ABANDONED.search(text))
     if not any(utterance.tokens for utterance in utterances):
@@ -123,9 +123,9 @@ def _rows(path: Path) -> Iterator[tuple[str, str, str]]:
         caller, tag, text = (row[column].strip() for column in columns)
         caller, act = caller.lstrip("@").upper(), cluster_act(tag.lower())
         if caller not in SIDES:
-            raise InputError(f'{path}:{number}: the caller is "{caller}"; it must be A or B')
+            raise InputError(f"{path}:{number}: the caller is {caller!r}; it must be A or B")
         if act not in _ACTS and act != _CONTINUATION:
-            raise InputError(f'{path}:{number}: "{tag}" is not a SWBD-DAMSL tag; correct it')
+            raise InputError(f"{path}:{number}: {tag!r} is not a SWBD-DAMSL tag; correct it")
         yield caller, act, text
 
 

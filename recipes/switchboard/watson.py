@@ -56,7 +56,7 @@ def _result(hypotheses: list[dict[str, Any]]) -> Result:
         raise ValueError("impossible times")
     alternatives = [
         {"text": " ".join(map(_spelling, hypothesis["transcript"].split()))}
-        | ({"confidence": hypothesis["confidence"]} if "confidence" in hypothesis else {})
+        | ({"confidence": float(hypothesis["confidence"])} if "confidence" in hypothesis else {})
         for hypothesis in hypotheses
     ]
     return Result(words, alternatives)
