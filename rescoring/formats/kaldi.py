@@ -98,8 +98,7 @@ def _lattice(
     source, target, end = _states(text, rows, where)
     fields, numbers = distinct_fields(text, rows.words)
     words, labels = word_labels(spelled([decoded(field, origin) for field in fields], where))
-    graph, acoustic = rows.costs
-    ids = np.fromiter(rows.ids.tobytes().split(b" "), object, len(source))
+    lm, acoustic = np.subtract(0.0, rows.costs, out=rows.costs)
     lattice = Lattice(
         key,
         origin,
@@ -108,8 +107,8 @@ def _lattice(
         source,
         target,
         labels[numbers],
-        0.0 - acoustic,
-        0.0 - graph,
+        acoustic,
+        lm,
         times=None,
         acoustic_scale=ACOUSTIC_SCALE,
         starts_only=plain,
@@ -118,6 +117,8 @@ def _lattice(
     lattice = connected(lattice, source[0], end)
     kept = np.asarray(lattice.payload, np.int32)
     frames, agree = node_frames(lattice.source, lattice.target, rows.frames[kept])
+    ids = rows.ids.tobytes()
+    del rows, lm, acoustic  # the ids, as objects, are about to take as much again
     timed = agree and frames[-1] > 0
     why_not = "no transition ids" if agree else "paths differ in length"
     timing = f"frame shift {frame_shift:g} s" if timed else f"no times: {why_not}"
@@ -125,7 +126,7 @@ def _lattice(
         lattice,
         times=np.round(frames * frame_shift, 9) if timed else None,
         assumptions=f"natural logs; LM score from the graph cost; {timing}",
-        payload=ids[kept],
+        payload=np.fromiter(ids.split(b" "), object, len(source))[kept],
     )
 
 
@@ -145,7 +146,7 @@ def _states(
         # Kaldi ends a lattice with a blank line. Editors drop it, so look for loose ends as well.
         continues = np.zeros(end + 1, bool)
         continues[source] = continues[end] = True
-        if not continues[target].all() or not (final[-1] or text.endswith(b"\n")):
+        if final.all() or not continues[target].all() or not (final[-1] or text.endswith(b"\n")):
             raise InputError(f"{where} breaks off, with no path to the end; it is truncated")
     if not final.any():
         raise InputError(f"{where} has no final state, so no path to the end; is it truncated?")

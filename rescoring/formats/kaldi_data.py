@@ -33,7 +33,21 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def read_symbols(path: Path) -> dict[int, str]:
-    """A table such as `words.txt`: a symbol and its id on each line."""
+    """A table such as `words.txt`: a symbol and its id on each line. Callers share the result."""
+    return _symbols(path, _version(path))
+
+
+def _version(path: Path) -> tuple[int, int]:
+    """Tables are cached until they change, since a batch asks for them once for each file."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    return status.st_mtime_ns, status.st_size
+
+
+@lru_cache(maxsize=2)
+def _symbols(path: Path, version: tuple[int, int]) -> dict[int, str]:
     symbols: dict[int, str] = {}
     for where, line in _lines(path):
         fields = re.split("[ \t]+", line)  # other white space may be a token
@@ -46,7 +60,7 @@ def read_symbols(path: Path) -> dict[int, str]:
 
 @lru_cache(maxsize=3)
 def _table(path: Path, version: tuple[int, int]) -> dict[str, tuple[str, str]]:
-    """Each key's place and value. Cached, since a batch of SLF files asks once for each file."""
+    """Each key's place and value."""
     table: dict[str, tuple[str, str]] = {}
     for where, line in _lines(path):
         key, *rest = re.split("[ \t]+", line, maxsplit=1)
@@ -57,11 +71,7 @@ def _table(path: Path, version: tuple[int, int]) -> dict[str, tuple[str, str]]:
 
 
 def _entry(path: Path, key: str) -> tuple[str, str]:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    table = _table(path, (status.st_mtime_ns, status.st_size))
+    table = _table(path, _version(path))
     if key not in table:
         raise InputError(f"{path}: has no line for {key}; is it of the same data as the lattices?")
     return table[key]
@@ -89,7 +99,7 @@ def _span(where: str, value: str) -> tuple[str, float, float | None, int | None]
     try:
         recording, first, last, *rest = value.split()
         start, end = float(first), float(last)
-        (channel,) = [int(field) for field in rest] or [None]
+        channel = int(" ".join(rest)) if rest else None
     except ValueError:
         raise InputError(
             f"{where}: a line of segments is: utterance recording start end, in seconds"

@@ -1,6 +1,7 @@
 """What the text formats of lattices share: scanning bytes, and turning words into labels."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numba
 import numpy as np
@@ -131,13 +132,15 @@ def quoted(text: bytes) -> str:
     return '"' + "".join(letter if letter.isprintable() else "?" for letter in shown) + '"'
 
 
+@lru_cache(maxsize=1 << 16)
+def _word_of(spelling: str) -> str:
+    return "" if spelling.lower() in _NO_WORD else without_variant(spelling)
+
+
 def word_labels(spellings: Iterable[str]) -> tuple[list[str], Ints]:
     """A lattice's `words`, and the label of each spelling."""
     known = {"": 0}
-    labels = [
-        0 if word.lower() in _NO_WORD else known.setdefault(without_variant(word), len(known))
-        for word in spellings
-    ]
+    labels = [known.setdefault(word, len(known)) for word in map(_word_of, spellings)]
     return list(known), np.array(labels, np.int32)
 
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
@@ -39,6 +39,7 @@ _BINARY_KALDI = re.compile(rb"\S+ (?:\0B|\xd6\xfd\xb2\x7e)")  # the second is Op
 _CONTENT_LINE = re.compile(rb"^[ \t]*([^#\s].*)", re.MULTILINE)
 _SLF_LINE = re.compile(rb"(?:[A-Za-z]+=|\S+=\S*\s+\w+=)")
 _NBEST_LINE = re.compile(rb"\S+(?:\s+[-+]?[\d.][-+\d.,eE]*){2}(?:\s|$)")
+_CTM_LINE = re.compile(rb"\S+\s+\d+(?:\s+[\d.]+){2}\s+\S+(?:\s+[\d.]+)?\s*")
 _KALDI_ARC = re.compile(rb"\d+\s+\d+\s+(?:\d+\s+)?\S+\s+[-\d.e]+,[-\d.e]+")
 
 
@@ -87,17 +88,18 @@ def _read(path: Path, options: LatticeOptions) -> Iterator[Lattice | InputError]
     lines: list[bytes] = []
     for chunk in rest:
         opening.append(chunk)
-        lines += _CONTENT_LINE.findall(chunk, 0, chunk.find(b"\n", 1000) + 1 or len(chunk))
-        if len(lines) > 1 or (not lines and _CONTENT_LINE.search(chunk)):
+        lines += (line[1][:1000] for line in islice(_CONTENT_LINE.finditer(chunk), 3))
+        if len(lines) > 1:
             break
-    lines = lines or _CONTENT_LINE.findall(b"".join(opening))
     if not lines:
         raise InputError(f"{path}: the file is empty")
     _refuse_binary(opening[0], path)
     chunks = chain(opening, rest)
     match options.format or _format_of(lines[:3], path):
         case "slf":
-            return read_slf(b"".join(chunks), path)
+            whole = io.BytesIO()  # unlike `join`, it never holds the content twice
+            whole.writelines(chunks)
+            return read_slf(whole.getvalue(), path)
         case "kaldi":
             return read_kaldi(chunks, path, options.words, options.frame_shift)
         case _:
@@ -135,7 +137,7 @@ def _refuse_binary(opening: bytes, path: Path) -> None:
     if _BINARY_KALDI.match(opening):
         source = f"'ark:gunzip -c {path} |'" if path.suffix == ".gz" else f"ark:{path}"
         raise InputError(
-            f"{path}: this is a binary Kaldi archive; make it text: lattice-copy {source} ark,t:out.lat"
+            f"{path}: a binary Kaldi archive; make it text: lattice-copy {source} ark,t:out.lat"
         )
     if b"\0" in opening[:1000] or opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}:1: this is not UTF-8 text; save the lattice as UTF-8")
@@ -150,7 +152,7 @@ def _format_of(lines: list[bytes], path: Path) -> str:
         return "slf"
     if alone or any(_KALDI_ARC.match(line) for line in lines):
         return "kaldi"
-    if any(_NBEST_LINE.match(line) for line in lines):
+    if any(map(_NBEST_LINE.match, lines)) and not all(map(_CTM_LINE.fullmatch, lines)):
         return "nbest"
     raise InputError(
         f"{path}:1: {quoted(lines[0])} starts no SLF lattice, Kaldi text archive or N-best list;"
@@ -171,6 +173,7 @@ def _placed(lattice: Lattice, options: LatticeOptions) -> Lattice:
             shift = (options.frame_shift or FRAME_SHIFT) * expected / spanned
             raise InputError(
                 f"{lattice.origin}: lattice {lattice.id} lasts {spanned:.2f} s but its segment"
-                f" {expected:.2f} s; the frame shift is probably wrong: try --frame-shift {shift:.2f}"
+                f" {expected:.2f} s; the frame shift is the likely cause: try"
+                f" --frame-shift {shift:.2f}"
             )
     return replace(lattice, segment=segment)

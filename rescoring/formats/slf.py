@@ -71,8 +71,10 @@ def read_slf(data: bytes, path: Path) -> Iterator[Lattice | InputError]:
             if header.fields or at == 0:
                 yield InputError(f"{header.origin}: no nodes or links; the file may be truncated")
             return
+        end = None
         try:
-            body, end = _body(data, body_line.start(), header, path)
+            first_line = line + data.count(b"\n", at, body_line.start())
+            body, end = _body(data, body_line.start(), header, path, first_line)
             name = header.fields.get("utterance")
             if at > 0 and not name:
                 raise InputError(f"{header.origin}: a file's further lattices need UTTERANCE=")
@@ -80,14 +82,19 @@ def read_slf(data: bytes, path: Path) -> Iterator[Lattice | InputError]:
             yield _lattice(data, header, body, key)
         except InputError as error:
             yield error
-            following = _SIZE_LINE.search(data, body_line.end())
-            if following is None:
-                return
-            *_, last = _BODY_LINE.finditer(data, body_line.start(), following.end())
-            end = data.find(b"\n", last.end()) + 1 or len(data)
+        end = end or _end_of_damage(data, body_line.start())
         if end < len(data):
             line += data.count(b"\n", at, end)
         at = end
+
+
+def _end_of_damage(data: bytes, start: int) -> int:
+    """The end of the last node or link before the next lattice's counts."""
+    following = _SIZE_LINE.search(data, start + 1)
+    if following is None:
+        return len(data)
+    last = max(line.end() for line in _BODY_LINE.finditer(data, start, following.end()))
+    return data.find(b"\n", last) + 1 or len(data)
 
 
 def _header(text: bytes, origin: str) -> _Header:
@@ -99,12 +106,16 @@ def _header(text: bytes, origin: str) -> _Header:
 def _unquoted(field: bytes) -> bytes:
     if len(field) > 1 and field[0] == field[-1] and field[0] in b"\"'":
         field = field[1:-1]
+    if b"\\" not in field:
+        return field
     return _ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if len(m[1]) == 3 else m[1], field)
 
 
-def _body(data: bytes, start: int, header: _Header, path: Path) -> tuple[Body, int]:
+def _body(
+    data: bytes, start: int, header: _Header, path: Path, first_line: int
+) -> tuple[Body, int]:
     def place(at: int) -> str:
-        line = data.count(b"\n", 0, at) + 1
+        line = first_line + data.count(b"\n", start, at)
         return f"{path}:{line}"
 
     nodes, links = int(header.number("nodes", -1)), int(header.number("links", -1))
@@ -159,15 +170,14 @@ def _lattice(data: bytes, header: _Header, body: Body, key: str) -> Lattice:
         lattice = _pocketsphinx_scores(lattice, body.scores[POSTERIOR])
     else:
         lattice = _htk_scores(lattice, header, body)
-    spoken = np.array([is_spoken(word) for word in words])[node_label]
-    if pocketsphinx and spoken[ends].any():
+    if pocketsphinx and any(is_spoken(words[word]) for word in node_label[ends]):
         # No link leaves this word, so its end is unknown: the latest node is a lower bound.
         lattice = _with_node(lattice, ends, len(times), node_label[ends], times.max())
         ends = np.array([len(times)], np.int32)
     elif len(ends) > 1:
         lattice = _with_node(lattice, ends, len(times), np.zeros_like(ends), times[ends].max())
         ends = np.array([len(times)], np.int32)
-    if not pocketsphinx and spoken[start] and len(on_links) == 0:
+    if not pocketsphinx and is_spoken(words[node_label[start]]) and len(on_links) == 0:
         first = len(times) + (ends[0] == len(times))
         lattice = _with_node(lattice, first, start, node_label[start : start + 1], 0.0)
         start = first
@@ -191,7 +201,9 @@ def _start_and_ends(header: _Header, body: Body) -> tuple[int, Ints]:
         at_edge[outer] = True
         at_edge[inner] = False
         if not at_edge.any():
-            raise InputError(f"{header.origin}: no {name} node, for a cycle; it must be acyclic")
+            raise InputError(
+                f"{header.origin}: a cycle leaves no {name} node; lattices must be acyclic"
+            )
         return np.flatnonzero(at_edge).astype(np.int32)
 
     source, target = body.ends

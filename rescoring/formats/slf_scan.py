@@ -38,7 +38,7 @@ FAULTS = (
     "is not a node or link that the header's N= and L= allow",
     "is defined twice",
     "is a link without S= or E=; the file may be truncated",
-    "refers to a sub-lattice; expand it first, as HBuild -x does",
+    "refers to a sub-lattice, which is not supported; expand it first",
 )
 _NOT_FIELD, _NOT_NUMBER, _OUT_OF_RANGE, _TWICE, _INCOMPLETE, _SUBLATTICE = range(1, 7)
 
