@@ -48,6 +48,7 @@ class Audio:
 
     name: str
     sampling_rate: int
+    num_channels: int
     num_samples: int
     read: Callable[[int, int], np.ndarray]
 
@@ -138,7 +139,7 @@ def open_audio(source: AudioSource) -> Iterator[Audio]:
 
 
 def _checked(audio: Audio) -> Audio:
-    if audio.num_samples <= 0:
+    if audio.num_samples <= 0 or audio.num_channels == 0:
         raise InputError(f"{audio.name}: the audio has no samples")
     if not MIN_SAMPLING_RATE <= audio.sampling_rate <= MAX_SAMPLING_RATE:
         raise InputError(
@@ -148,13 +149,19 @@ def _checked(audio: Audio) -> Audio:
     return audio
 
 
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Else soundfile seeks after each read, which is slow in FLAC and leaves a gap in MP3."""
+        return False
+
+
 def _open_file(path: Path) -> soundfile.SoundFile:
     if not path.is_file():
         raise InputError(f"{path}: there is no such audio file")
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
     try:
-        return soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
+        return _SoundFile(os.fsencode(path) if os.name == "posix" else path)
     except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: headerless .raw
         cause = getattr(error, "error_string", "no header").rstrip(".")
         raise InputError(
@@ -183,7 +190,7 @@ def _from_file(path: Path, file: soundfile.SoundFile) -> Audio:
             raise _truncated(path, f"decoding stops before {seconds:.2f} s")
         return np.pad(block, ((0, 0), (0, missing))) if missing else block
 
-    return Audio(str(path), file.samplerate, file.frames, read)
+    return Audio(str(path), file.samplerate, file.channels, file.frames, read)
 
 
 def _bytes_at(path: Path, offset: int, count: int) -> bytes:
@@ -237,7 +244,7 @@ def _from_waveform(waveform: Waveform) -> Audio:
     def read(first: int, count: int) -> np.ndarray:
         return np.multiply(array[:, first : first + count], scale, dtype=np.float32)
 
-    return Audio("waveform", int(waveform.sampling_rate), array.shape[1] if array.size else 0, read)
+    return Audio("waveform", int(waveform.sampling_rate), len(array), array.shape[1], read)
 
 
 def recording_files(recording: lhotse.Recording) -> list[Path]:
@@ -271,4 +278,4 @@ def _from_recording(recording: lhotse.Recording) -> Audio:
             ) from None
         return samples.astype(np.float32, copy=False)
 
-    return Audio(name, rate, recording.num_samples, read)
+    return Audio(name, rate, recording.num_channels, recording.num_samples, read)

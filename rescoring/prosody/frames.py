@@ -46,8 +46,7 @@ def extract(
 
     Frame i is centred on (i + 0.5) x 10 ms.
     """
-    chunks = (chunk for index, source in enumerate(sources) for chunk in _chunks(index, source))
-    return _extract_chunks(chunks, len(sources), torch.device(device))
+    return extract_spans([(source, 0, None) for source in sources], device)
 
 
 def extract_span(
@@ -57,13 +56,27 @@ def extract_span(
 
     Only that part is read. Frame i is centred on start + (i + 0.5) x 10 ms.
     """
-    return _extract_chunks(_chunks(0, source, start, end), 1, torch.device(device))[0]
+    return extract_spans([(source, start, end)], device)[0]
 
 
-def _chunks(
-    index: int, source: AudioSource, start: float = 0, end: float | None = None
-) -> Iterator[_Chunk]:
-    """Overlapping chunks from one pass over the audio, since seeking in lossy formats is inexact."""
+def extract_spans(
+    spans: Sequence[tuple[AudioSource, float, float | None]], device: str | torch.device = "cpu"
+) -> list[torch.Tensor]:
+    """`extract_span` for a batch of (source, start, end)."""
+    device = torch.device(device)
+    chunks = (chunk for index, span in enumerate(spans) for chunk in _chunks(index, *span))
+    parts: list[list[torch.Tensor]] = [[] for _ in spans]
+    max_seconds = _CPU_BATCH_SECONDS if device.type == "cpu" else _GPU_BATCH_SECONDS
+    for batch in _batches(chunks, max_seconds):
+        features = _extract_batch(batch, device).split([len(chunk.samples) for chunk in batch])
+        for chunk, rows in zip(batch, features, strict=True):
+            parts[chunk.source_index].append(rows[:, chunk.keep])
+    # Outside inference mode, so that the copies can enter a network that is being trained.
+    return [torch.cat(pieces, dim=1) for pieces in parts]
+
+
+def _chunks(index: int, source: AudioSource, start: float, end: float | None) -> Iterator[_Chunk]:
+    """Overlapping chunks from one pass over the audio: seeking in lossy formats is inexact."""
     with open_audio(source) as audio:
         rate = audio.sampling_rate
         context = _CONTEXT_SECONDS * rate
@@ -72,7 +85,7 @@ def _chunks(
         total, first, done = samples.shape[1], 0, 0
         for block in blocks:
             stop = (samples.shape[1] - context) // rate * FRAMES_PER_SECOND
-            if block.shape[1] == _CHUNK_SECONDS * rate:
+            if block.shape[1] == _CHUNK_SECONDS * rate:  # a last, shorter block joins this chunk
                 yield _Chunk(index, samples, rate, slice(first, stop))
                 done += stop - first
                 samples, first = samples[:, -2 * context :], _CONTEXT_SECONDS * FRAMES_PER_SECOND
@@ -96,19 +109,6 @@ def _batches(chunks: Iterable[_Chunk], max_seconds: float) -> Iterator[list[_Chu
         rows, longest = rows + channels, max(longest, length)
     if batch:
         yield batch
-
-
-def _extract_chunks(
-    chunks: Iterable[_Chunk], num_sources: int, device: torch.device
-) -> list[torch.Tensor]:
-    parts: list[list[torch.Tensor]] = [[] for _ in range(num_sources)]
-    max_seconds = _CPU_BATCH_SECONDS if device.type == "cpu" else _GPU_BATCH_SECONDS
-    for batch in _batches(chunks, max_seconds):
-        features = _extract_batch(batch, device).split([len(chunk.samples) for chunk in batch])
-        for chunk, rows in zip(batch, features, strict=True):
-            parts[chunk.source_index].append(rows[:, chunk.keep])
-    # Outside inference mode, so that the copies can enter a network that is being trained.
-    return [torch.cat(pieces, dim=1) for pieces in parts]
 
 
 @torch.inference_mode()

@@ -10,50 +10,68 @@ from functools import lru_cache
 import torch
 from torch.nn.functional import pad
 
-from rescoring.prosody.spectrum import Analysis, neighbours
+from rescoring.prosody.spectrum import Analysis, band, neighbours
 
 MIN_F0_HZ, MAX_F0_HZ = 60, 600
 _BAND_HZ = (30, 70, 900, 1800)  # higher harmonics add more noise than evidence
+_ENVELOPE_HZ = 200
+_ENVELOPE_FLOOR = 0.1  # of the mean band, so that bands of mere noise are not raised
 _LAG_RATE = 8000
-_LAGS = range(_LAG_RATE // MAX_F0_HZ - 1, _LAG_RATE // MIN_F0_HZ + 2)
-_CANDIDATES = 5
-_VOICING_THRESHOLD = 0.45
+_LAGS = range(_LAG_RATE // MAX_F0_HZ - 1, _LAG_RATE // MIN_F0_HZ + 1)
+_CANDIDATES = 4
+_LAGS_PER_CANDIDATE = 8  # of peaks within a millisecond, only one can be the period
+# Tuned on synthetic vowels and on LibriSpeech dev-clean, each also noisy and in the telephone band.
+_VOICING_THRESHOLD = 0.39
 _SILENCE_THRESHOLD = 0.03  # amplitude, as a share of the loudest frame nearby
 _NEARBY_FRAMES = 140
-_OCTAVE_COST = 0.02
-_OCTAVE_JUMP_COST = 0.35
-_VOICED_UNVOICED_COST = 0.14
-_NO_CANDIDATE = -4.0
+_OCTAVE_COST = 0.04
+_OCTAVE_JUMP_COST = 0.5
+_VOICED_UNVOICED_COST = 0.2
 _TINY = 1e-30
 
 
 @lru_cache(maxsize=16)
-def _lag_basis(analysis: Analysis) -> torch.Tensor:
-    """(bin, 1 + lag): power to autocorrelation at lag 0 and `_LAGS`, divided by the window's own."""
-    size, device = len(analysis.window), analysis.window.device
-    seconds = torch.tensor([0, *_LAGS], device=device) / _LAG_RATE
-    cosines = torch.cos(2 * math.pi * analysis.hertz[:, None] * seconds)
-    window_power = torch.fft.rfft(analysis.window, size).abs().square()[: len(cosines)]
+def _matrices(analysis: Analysis) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The pitch band's weights (bin,); overlapping bands that sum to 1 (band, bin); and the map
+    from power to autocorrelation at lag 0 and `_LAGS`, divided by the window's own (1 + lag, bin).
+    """
+    hertz = analysis.hertz[analysis.hertz < _BAND_HZ[-1]]
+    weights = band(analysis, _BAND_HZ)[: len(hertz)]
+    centres = torch.arange(0, _BAND_HZ[-1] + _ENVELOPE_HZ, _ENVELOPE_HZ, device=hertz.device)
+    triangles = (1 - (hertz - centres[:, None]).abs() / _ENVELOPE_HZ).clamp(min=0)
+    seconds = torch.tensor([0, *_LAGS], device=hertz.device) / _LAG_RATE
+    cosines = torch.cos(2 * math.pi * seconds[:, None] * hertz)
+    window_power = torch.fft.rfft(analysis.window).abs().square()[: len(hertz)]
     window_power[0] /= 2  # every other bin has a mirror image
-    taper = window_power @ cosines / window_power.sum()
-    basis = analysis.band(*_BAND_HZ)[:, None] * cosines / taper
-    return basis[: int((analysis.hertz < _BAND_HZ[-1]).sum())]
+    taper = cosines @ window_power / window_power.sum()
+    return weights, triangles, weights * cosines / taper[:, None]
 
 
 def _candidates(correlation: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The best peaks of (row, frame, lag): F0 and height, each (row, frame, candidate)."""
-    left, centre, right = correlation[..., :-2], correlation[..., 1:-1], correlation[..., 2:]
-    rise, fall = centre - left, centre - right
+    """The best peaks of (lag, row, frame): F0 and height, each (candidate, row, frame)."""
+    change = correlation.diff(dim=0)
+    rise, fall = change[:-1], -change[1:]
     # A parabola through three lags gives a peak's place and height.
     slope = rise - fall
     shift = slope / (rise + fall).clamp_(min=1e-6)  # in half lags
-    height = torch.addcmul(centre, slope, shift, value=0.125)
-    height = 1 - (height - 1).abs_()  # the window correction overshoots where loudness changes
-    height.masked_fill_(torch.minimum(rise, fall) <= 0, _NO_CANDIDATE)
-    lags = torch.arange(_LAGS.start + 1, _LAGS.stop - 1, device=correlation.device)
-    best = (height - _OCTAVE_COST * torch.log2(lags)).topk(_CANDIDATES, sorted=False).indices
-    lag = best + (_LAGS.start + 1) + shift.gather(2, best).clamp_(-1, 1) / 2
-    return _LAG_RATE / lag, height.gather(2, best)
+    height = slope.mul_(shift).mul_(0.125).add_(correlation[1:-1])
+    height.sub_(1).abs_().neg_().add_(1)  # the correction overshoots 1 where loudness changes
+    height.clamp_(min=0).mul_(torch.minimum(rise, fall).sign_().clamp_(min=0))  # 0 off the peaks
+
+    # `topk` and `argmax` are slow on a CPU and `amax` is fast, so a key carries its own index.
+    count = len(height)
+    index = torch.arange(count, dtype=height.dtype, device=height.device)[:, None, None]
+    lags = index + _LAGS[1]
+    keys = height + (1 - _OCTAVE_COST * torch.log2(lags))
+    keys = keys.mul_(2**13).floor_().mul_(count).add_(index)  # whole numbers, exact in float32
+    keys = keys.unflatten(0, (-1, _LAGS_PER_CANDIDATE)).amax(1)
+    tops = []
+    for _ in range(_CANDIDATES):
+        tops.append(keys.amax(0))
+        keys *= (tops[-1] - keys).sign_()
+    best = torch.stack(tops).long() % count
+    lag = best + _LAGS[1] + shift.gather(0, best).clamp_(-1, 1) / 2
+    return _LAG_RATE / lag, height.gather(0, best)
 
 
 def best_path(steps: torch.Tensor) -> torch.Tensor:
@@ -63,32 +81,38 @@ def best_path(steps: torch.Tensor) -> torch.Tensor:
     states, for a path that starts in state 0. Neighbouring steps merge by max-plus products until
     one is left; going back down, the states at the ends of a merged step fix the one in its middle.
     """
+    size, _, rows, frames = steps.shape
     levels = []
     while steps.shape[3] > 1:
-        count = steps.shape[3]
-        if count % 2:
+        if steps.shape[3] % 2:
             steps = pad(steps, (0, 1))
-        first, second = steps[..., 0::2].contiguous(), steps[..., 1::2].contiguous()
-        through = first[:, :, None] + second  # (from, middle, to, row, pair)
-        levels.append((through, count))
-        steps = through.amax(1)
-    states = steps[0].argmax(0)  # (row, step): where each step ends
-    for through, count in reversed(levels):
-        size = len(through)
-        ends = pad(states, (1, -1)) * size**2 + states
-        middles = torch.arange(0, size**2, size, device=states.device)[:, None, None]
-        middle = through.flatten(0, 2).gather(0, ends + middles).max(0).indices
-        states = torch.stack((middle, states), dim=2).flatten(1)[:, :count]
-    return states
+        first, second = steps.view(size, size, rows, -1, 2).movedim(4, 0).contiguous()
+        levels.append(first.unsqueeze(2) + second)  # (from, middle, to, row, pair)
+        steps = levels[-1].amax(1)
+    states = torch.zeros(rows, 2 ** len(levels) + 1, dtype=torch.long, device=steps.device)
+    states[:, -1] = steps[0, :, :, 0].argmax(0)
+    middles = torch.arange(0, size**2, size, device=steps.device)[:, None, None]
+    stride = 2 ** len(levels)
+    for through in reversed(levels):
+        stop = through.shape[4] * stride
+        ends = states[:, stride : stop + 1 : stride].add(states[:, :stop:stride], alpha=size**2)
+        best = through.flatten(0, 2).gather(0, ends + middles).max(0).indices
+        states[:, stride // 2 : stop : stride] = best
+        stride //= 2
+    return states[:, 1 : frames + 1]
 
 
 def track_pitch(power: torch.Tensor, analysis: Analysis) -> tuple[torch.Tensor, torch.Tensor]:
     """(row, frame, bin) to F0 in Hz, 0 where unvoiced, and voicing strength; each (row, frame)."""
-    basis = _lag_basis(analysis)
-    correlation = power[..., : len(basis)] @ basis
-    mean_square = correlation[..., 0] + _TINY
-    f0, height = _candidates(correlation[..., 1:] / mean_square[..., None])
-    f0, height = (x.permute(2, 0, 1).contiguous() for x in (f0, height))  # (candidate, row, frame)
+    weights, triangles, basis = _matrices(analysis)
+    shape = power.shape[:2]
+    power = power[..., : basis.shape[1]].flatten(0, 1)  # (row x frame, bin)
+    mean_square = (power @ weights).view(shape) + _TINY
+    # Half flattening the envelope keeps a harmonic on a formant from passing for the fundamental.
+    envelope = triangles @ power.T
+    gains = (envelope + _ENVELOPE_FLOOR * envelope.mean(0) + _TINY).rsqrt_()
+    correlation = (basis @ (gains.T @ triangles).mul_(power).T).unflatten(1, shape)
+    f0, height = _candidates(correlation[1:] / (correlation[0] + _TINY))
 
     loudness = (mean_square / neighbours(mean_square, _NEARBY_FRAMES).amax(2)).sqrt()
     quiet = (2 - loudness * ((1 + _VOICING_THRESHOLD) / _SILENCE_THRESHOLD)).clamp(min=0)

@@ -2,7 +2,7 @@
 
 import torch
 
-from rescoring.prosody.spectrum import FRAMES_PER_SECOND, Analysis, neighbours
+from rescoring.prosody.spectrum import FRAMES_PER_SECOND, Analysis, band, neighbours
 
 _VOWEL_BAND_HZ = (200, 400, 2400, 3000)  # the first two formants, without the murmur of nasals
 _PEAK_FRAMES = 5  # nuclei lie more than 50 ms apart
@@ -13,7 +13,7 @@ _SMOOTHING_FRAMES = 50
 
 def speaking_rate(power: torch.Tensor, voiced: torch.Tensor, analysis: Analysis) -> torch.Tensor:
     """(row, frame, bin) and (row, frame) to (row, frame). Only ratios of power enter."""
-    envelope = power @ analysis.band(*_VOWEL_BAND_HZ)
+    envelope = power @ band(analysis, _VOWEL_BAND_HZ)
     around = neighbours(envelope, _DIP_FRAMES)
     near = around[..., _DIP_FRAMES - _PEAK_FRAMES : _DIP_FRAMES + _PEAK_FRAMES + 1]
     # Strict on one side, so that a plateau counts once.

@@ -17,7 +17,8 @@ TOP_HZ = 3600
 _FFT_SECONDS = 0.064  # the window and the longest period, so that lags do not wrap around
 _LOWEST_RATE = 8000
 _FILTER_REACH = 12  # decimated samples on each side; 50 dB down wherever aliases reach TOP_HZ
-_FILTER_BLOCK = 16
+_FILTER_BLOCK = 32
+_CACHED_FRAMES = 192  # as many as stay in a CPU's cache from window to power
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +30,13 @@ class Analysis:
     window: torch.Tensor  # (FFT size,), scaled so that a frame's bins sum to its mean square
     hertz: torch.Tensor  # (bin,)
 
-    def band(self, *corners_hz: float) -> torch.Tensor:
-        """(bin,) weights that rise between the first two corners and fall between the last two."""
-        start, full, last, stop = corners_hz
-        rise, fall = (self.hertz - start) / (full - start), (stop - self.hertz) / (stop - last)
-        return torch.minimum(rise, fall).clamp(0, 1)
+
+@lru_cache(maxsize=64)
+def band(analysis: Analysis, corners_hz: tuple[int, int, int, int]) -> torch.Tensor:
+    """(bin,) weights that rise between the first two corners and fall between the last two."""
+    start, full, last, stop = corners_hz
+    rise, fall = (analysis.hertz - start) / (full - start), (stop - analysis.hertz) / (stop - last)
+    return torch.minimum(rise, fall).clamp(0, 1)
 
 
 @lru_cache(maxsize=16)
@@ -79,9 +82,13 @@ def power_spectrum(samples: torch.Tensor, analysis: Analysis, num_frames: int) -
     else:
         starts = torch.arange(num_frames, dtype=torch.float64, device=samples.device) * hop
         frames = samples.unfold(1, size, 1)[:, (starts + 0.5).long()]
-    frames = (frames - frames.mean(2, keepdim=True)).mul_(analysis.window)
-    spectrum = torch.fft.rfft(frames)[..., : len(analysis.hertz)]
-    return (spectrum.real * spectrum.real).addcmul_(spectrum.imag, spectrum.imag)
+    power = samples.new_empty(len(samples), num_frames, len(analysis.hertz))
+    step = num_frames if samples.is_cuda else max(1, _CACHED_FRAMES // len(samples))
+    for block, out in zip(frames.split(step, 1), power.split(step, 1), strict=True):
+        block = (block - block.mean(2, keepdim=True)).mul_(analysis.window)
+        parts = torch.view_as_real(torch.fft.rfft(block))[:, :, : out.shape[2]].square_()
+        torch.add(*parts.unbind(3), out=out)
+    return power
 
 
 def neighbours(signal: torch.Tensor, reach: int) -> torch.Tensor:
