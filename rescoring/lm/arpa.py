@@ -63,7 +63,7 @@ class _Reader:
         match = _DATA.search(self.data)
         if not match:
             raise self.error("there is no \\data\\ line; give an ARPA file, as UTF-8 text or .gz")
-        if b"\\end\\" not in self.data[max(self.data.rfind(b"\\") - 4, 0) :].lower():
+        if self.data.rfind(b"\\end\\") < 0 and self.data.rfind(b"\\END\\") < 0:
             self.at = len(self.data)
             raise self.error("the file stops before \\end\\, so it is truncated; copy it again")
         self.at, counts = match.end(), list[int]()

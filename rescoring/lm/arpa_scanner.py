@@ -10,7 +10,8 @@ Bytes = NDArray[np.uint8]
 
 DONE, TOO_MANY, BAD_PROBABILITY, BAD_FIELDS, UNLISTED_WORD, REPEATED_WORD = range(6)
 
-_NEWLINE, _SPACE, _BACKSLASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b"\n \\+-.0einf"
+_NEWLINE, _SPACE, _BACKSLASH, _HASH = b"\n \\#"
+_PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b"+-.0einf"
 _LOWER_CASE = 32  # the bit that parts the cases in ASCII
 _POWERS_OF_TEN = 10.0 ** np.arange(-300, 301)
 
@@ -91,7 +92,9 @@ def scan_section(
     count, order = 0, rows.shape[1]
     while at < len(data):
         at, end = _field(data, at)
-        if at == end:
+        if at == end or data[at] == _HASH:
+            while data[at] != _NEWLINE:
+                at += 1
             at += 1
             continue
         if data[at] == _BACKSLASH:

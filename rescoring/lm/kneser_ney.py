@@ -38,7 +38,8 @@ def estimate(
         raise InputError(f"an n-gram order of {order} is not possible; use 1 to {MAX_ORDER}")
     words, text = _encode(sentences, vocabulary, min_count)
     trie, seen = _count(text, len(words), order)
-    return NgramLM.from_trie(words, trie, *smooth(trie, seen), seen[1:])
+    log_prob, backoff = smooth(trie, seen, discounts(trie, seen))
+    return NgramLM.from_trie(words, trie, log_prob, backoff, seen[1:])
 
 
 def _encode(
@@ -80,8 +81,8 @@ def _count(text: Ints, vocabulary_size: int, order: int) -> tuple[Trie, Ints]:
     return trie, np.concatenate(seen, dtype=np.int32)
 
 
-def _discounts(adjusted: NDArray[np.int64]) -> Floats:
-    """For counts of 0, 1, 2 and more: Chen and Goodman's estimate, where the data allow it."""
+def _order_discounts(adjusted: NDArray[np.int64]) -> Floats:
+    """Chen and Goodman's estimate, where the data allow it."""
     n = np.bincount(np.minimum(adjusted, 5), minlength=6)
     if n[1:4].all():
         k = np.arange(1, 4)
@@ -91,25 +92,33 @@ def _discounts(adjusted: NDArray[np.int64]) -> Floats:
     return np.array(FALLBACK_DISCOUNTS)
 
 
-def adjusted_counts(trie: Trie, seen: Ints, keep: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """An n-gram that is kept counts once towards its suffix; one that is not, in full.
+def _adjusted_counts(trie: Trie, seen: Ints) -> NDArray[np.int64]:
+    """Each longer n-gram of the trie counts once towards its suffix; a pruned one, in full.
 
-    With all kept, these are Kneser-Ney's counts of distinct left neighbours.
+    With none pruned, these are Kneser-Ney's counts of distinct left neighbours.
     """
-    adjusted = seen - np.bincount(trie.suffix[keep], seen[keep] - 1, trie.size).astype(np.int64)
+    adjusted = (seen - np.bincount(trie.suffix, seen - 1, trie.size)).astype(np.int64)
     adjusted[: START + 1] = 0
     return adjusted
 
 
-def smooth(trie: Trie, seen: Ints) -> tuple[Floats, Floats]:
-    """Log probabilities and log back-off weights."""
-    adjusted = adjusted_counts(trie, seen, np.ones(trie.size, bool))
-    discount = np.zeros(trie.size)
-    for level in trie.levels:
-        discount[level] = _discounts(adjusted[level])[np.minimum(adjusted[level], 3)]
-    total = trie.sum_children(adjusted)
-    backoff = np.divide(trie.sum_children(discount), total, np.ones(trie.size), where=total > 0)
-    prob = (adjusted - discount) / np.maximum(total, 1)[trie.parent]
+def discounts(trie: Trie, seen: Ints) -> list[Floats]:
+    """For each order of an unpruned trie, what is taken from counts of 0, 1, 2 and more."""
+    adjusted = _adjusted_counts(trie, seen)
+    return [_order_discounts(adjusted[level]) for level in trie.levels]
+
+
+def smooth(trie: Trie, seen: Ints, by_order: list[Floats]) -> tuple[Floats, Floats]:
+    """Log probabilities, and the log back-off weights that hold if nothing was pruned."""
+    adjusted, discount = _adjusted_counts(trie, seen), np.zeros(trie.size)
+    for level, by_count in zip(trie.levels, by_order, strict=True):
+        discount[level] = by_count[np.minimum(adjusted[level], 3)]
+    pruned = seen - trie.sum_children(seen)  # (context,) occurrences before a word not listed
+    pruned[0] = 0
+    total = np.maximum(trie.sum_children(adjusted) + pruned, 1)
+    freed = trie.sum_children(discount)
+    backoff = np.where(freed > 0, freed / total, 1)
+    prob = (adjusted - discount) / total[trie.parent]
     prob[0] = 1 / (trie.bounds[1] - 2)  # uniform over all words but <eps> and <s>
     for level in trie.levels:
         prob[level] += backoff[trie.parent[level]] * prob[trie.suffix[level]]

@@ -5,8 +5,13 @@ from numpy.typing import NDArray
 
 from rescoring.errors import InputError
 from rescoring.lattice import Floats
+from rescoring.lm.kneser_ney import discounts, smooth
 from rescoring.lm.model import NgramLM
 from rescoring.lm.trie import END, START, Trie, from_grammar, leftovers, normalising_backoffs
+
+# The training text overstates what an n-gram seen once is worth. Of 1, 0.6 and 0.3, this gave
+# the lowest perplexity for a file's size on LibriSpeech dev-other.
+_SINGLETON_TRUST = 0.3
 
 
 def prune(lm: NgramLM, max_ngrams: int) -> NgramLM:
@@ -20,11 +25,16 @@ def prune(lm: NgramLM, max_ngrams: int) -> NgramLM:
         return lm
     trie, log_prob, _ = from_grammar(lm.grammar, lm.counts)
     if lm.occurrences is None:
-        history = _history_probs(trie, log_prob)
+        keep = _best(trie, _losses(trie, log_prob, _history_probs(trie, log_prob)), max_ngrams)
+        trie, log_prob = trie.subset(keep), log_prob[keep]
     else:
-        history = np.append(0.0, lm.occurrences)
-    keep = _best(trie, _losses(trie, log_prob, history), max_ngrams)
-    trie, log_prob = trie.subset(keep), log_prob[keep]
+        # Kneser-Ney's lower orders describe only what the higher ones leave out. So they cannot
+        # say how common a history is, and they must take over the counts of what is pruned.
+        seen = np.insert(lm.occurrences, 0, 0)
+        trust = np.where(seen == 1, _SINGLETON_TRUST, 1)
+        keep = _best(trie, trust * _losses(trie, log_prob, seen), max_ngrams)
+        trie, by_order = trie.subset(keep), discounts(trie, seen)
+        log_prob = smooth(trie, seen[keep], by_order)[0]
     return NgramLM.from_trie(lm.words, trie, log_prob, normalising_backoffs(trie, log_prob))
 
 
@@ -37,7 +47,7 @@ def _history_probs(trie: Trie, log_prob: Floats) -> Floats:
     return np.exp(joint)
 
 
-def _losses(trie: Trie, log_prob: Floats, history: Floats) -> Floats:
+def _losses(trie: Trie, log_prob: Floats, history: NDArray) -> Floats:
     """The relative entropy that dropping each n-gram alone would cost (Stolcke 1998)."""
     here, below = (mass[trie.parent] for mass in leftovers(trie, log_prob))
     prob, lower_log_prob = np.exp(log_prob), log_prob[trie.suffix]

@@ -74,6 +74,8 @@ def load(path: Path) -> tuple[tuple[str, ...], tuple[int, ...], Grammar, Ints | 
         words, counts = tuple(json.loads(tensors["words"].tobytes())), tuple(about["counts"])
         if _is_compact(path):
             grammar = to_grammar(*compact.unpack(tensors, counts))
+        elif tensors.keys() - {*_ARRAYS, "words", "occurrences"}:
+            raise ValueError("it has tables that we never write")
         else:
             grammar = Grammar(int(about["start"]), *(tensors[name] for name in _ARRAYS))
         if not _is_sound(words, counts, grammar):
