@@ -93,7 +93,7 @@ def _read(path: Path, options: LatticeOptions) -> Iterator[Lattice | InputError]
             break
     if not lines:
         raise InputError(f"{path}: the file is empty")
-    _refuse_binary(opening[0], path)
+    _refuse_other_encodings(opening[0], path)
     chunks = chain(opening, rest)
     match options.format or _format_of(lines[:3], path):
         case "slf":
@@ -133,7 +133,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
         yield bytes(pending).removeprefix(mark)
 
 
-def _refuse_binary(opening: bytes, path: Path) -> None:
+def _refuse_other_encodings(opening: bytes, path: Path) -> None:
     if _BINARY_KALDI.match(opening):
         source = f"'ark:gunzip -c {path} |'" if path.suffix == ".gz" else f"ark:{path}"
         raise InputError(
@@ -141,10 +141,14 @@ def _refuse_binary(opening: bytes, path: Path) -> None:
         )
     if b"\0" in opening[:1000] or opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}:1: this is not UTF-8 text; save the lattice as UTF-8")
+    if re.search(rb"\r[^\r\n]", opening[:1000]):
+        raise InputError(f"{path}:1: lines end in a bare CR; save the file with LF or CRLF")
 
 
 def _format_of(lines: list[bytes], path: Path) -> str:
     """From the first lines that are not comments; the very first may be a title."""
+    if lines[0].strip() in (b"{", b"[") or lines[0].startswith(b"[{"):
+        raise InputError(f"{path}:1: N-best lists in JSON go one to a line; reformat with jq -c")
     if lines[0].startswith(b"{"):
         return "nbest"
     alone = len(lines[0].split()) == 1

@@ -64,6 +64,8 @@ def test_lattices_before_a_cut_in_the_gzip_data_are_read(tmp_path):
         (b"utt \xd6\xfd\xb2\x7e\x06\0\0\0vector", "lattice-copy ark:talk.lat ark,t:"),
         (SAMPLES["htk"].encode("utf-16"), "UTF-8"),
         (SAMPLES["htk"].encode("latin-1"), "UTF-8"),
+        (SAMPLES["kaldi"].replace("\n", "\r"), "bare CR"),
+        (b'{\n  "recording": "a"\n}\n', "one to a line"),
         (b"call 1 0.5 0.2 hello\n", "use annotate"),
     ],
 )
