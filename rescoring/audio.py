@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +29,7 @@ AUDIO_SUFFIXES = frozenset(
 _UNREADABLE_SUFFIXES = frozenset({".m4a", ".mp4", ".aac", ".wma", ".webm", ".amr"})
 MIN_SAMPLING_RATE, MAX_SAMPLING_RATE = 2_000, 768_000
 _HEAD_BYTES = 4096
+_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's SF_COUNT_MAX
 _MAX_OGG_PAGE_BYTES = 65_307  # RFC 3533
 
 
@@ -161,7 +163,8 @@ def _open_file(path: Path) -> soundfile.SoundFile:
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
     try:
-        return _SoundFile(os.fsencode(path) if os.name == "posix" else path)
+        file = _SoundFile(os.fsencode(path) if os.name == "posix" else path)
+        return _reopen_streamed_wav(path, file) if file.frames == 0 else file
     except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: headerless .raw
         cause = getattr(error, "error_string", "no header").rstrip(".")
         raise InputError(
@@ -169,13 +172,32 @@ def _open_file(path: Path) -> soundfile.SoundFile:
         ) from None
 
 
+def _reopen_streamed_wav(path: Path, file: soundfile.SoundFile) -> soundfile.SoundFile:
+    """libsndfile takes a placeholder length of 0 at its word, so show it one that it knows."""
+    head = _bytes_at(path, 0, _HEAD_BYTES)
+    size_at = head.find(b"data\0\0\0\0") + 4
+    if head[:4] != b"RIFF" or size_at < 4 or int.from_bytes(head[4:8], "little") > size_at:
+        return file
+    file.close()
+    with path.open("rb") as raw:
+        view = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_COPY)  # the file is not changed
+    view[size_at : size_at + 4] = b"\xff" * 4
+    return _SoundFile(view)
+
+
 def _truncated(path: Path, cause: str) -> InputError:
     return InputError(f"{path}: the audio is truncated or damaged: {cause}; copy the file again")
 
 
-def _from_file(path: Path, file: soundfile.SoundFile) -> Audio:
+def _check_length(path: Path, file: soundfile.SoundFile) -> None:
     if _is_cut_short(path, file):
         raise _truncated(path, "the file is shorter than its header says")
+
+
+def _from_file(path: Path, file: soundfile.SoundFile) -> Audio:
+    _check_length(path, file)
+    if file.frames >= _UNKNOWN_LENGTH:
+        raise InputError(f"{path}: the header gives no length; encode it to a file, not a pipe")
 
     def read(first: int, count: int) -> np.ndarray:
         try:
@@ -264,6 +286,10 @@ def recording_files(recording: lhotse.Recording) -> list[Path]:
 
 def _from_recording(recording: lhotse.Recording) -> Audio:
     paths = recording_files(recording)
+    for path in paths:
+        # Lhotse pads a file that is a little short, and reads some formats that soundfile cannot.
+        with suppress(soundfile.LibsndfileError, TypeError), _SoundFile(path) as file:
+            _check_length(path, file)
     name = str(paths[0]) if len(paths) == 1 else f'recording "{recording.id}"'
     rate = recording.sampling_rate
 

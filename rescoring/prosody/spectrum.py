@@ -1,7 +1,7 @@
 """The short-time power spectrum of the telephone band, from which every frame feature is made.
 
-Audio is only decimated by a whole factor, to between 8 and 16 kHz. Windows and bands are laid out in
-seconds and hertz, so any sampling rate works without a resampler for fractional ratios.
+Audio is only decimated by a whole factor, to between 8 and 16 kHz. Windows and bands are laid out
+in seconds and hertz, so any sampling rate works without a resampler for fractional ratios.
 """
 
 import math

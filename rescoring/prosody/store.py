@@ -59,7 +59,7 @@ def feature_table(
 
 
 def _cell(text: str) -> str:
-    """Quoted so that it stays one cell, and so that a spreadsheet does not take it for a formula."""
+    """Quoted so that it stays one cell, which a spreadsheet does not take for a formula."""
     line = io.StringIO()
     csv.writer(line, csv.excel_tab).writerow([re.sub(r"^(?=[-=+@\t\r])", "'", text)])
     return line.getvalue().removesuffix("\r\n")
