@@ -173,7 +173,7 @@ def _open_file(path: Path) -> soundfile.SoundFile:
 
 
 def _reopen_streamed_wav(path: Path, file: soundfile.SoundFile) -> soundfile.SoundFile:
-    """libsndfile takes a placeholder length of 0 at its word, so show it one that it knows."""
+    """libsndfile takes a placeholder length of 0 at its word, so show it the true one."""
     head = _bytes_at(path, 0, _HEAD_BYTES)
     size_at = head.find(b"data\0\0\0\0") + 4
     if head[:4] != b"RIFF" or size_at < 4 or int.from_bytes(head[4:8], "little") > size_at:
@@ -181,7 +181,7 @@ def _reopen_streamed_wav(path: Path, file: soundfile.SoundFile) -> soundfile.Sou
     file.close()
     with path.open("rb") as raw:
         view = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_COPY)  # the file is not changed
-    view[size_at : size_at + 4] = b"\xff" * 4
+    view[size_at : size_at + 4] = min(len(view) - size_at - 4, 2**32 - 1).to_bytes(4, "little")
     return _SoundFile(view)
 
 

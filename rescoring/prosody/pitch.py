@@ -49,21 +49,23 @@ def _matrices(analysis: Analysis) -> tuple[torch.Tensor, torch.Tensor, torch.Ten
 
 def _candidates(correlation: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The best peaks of (lag, row, frame): F0 and height, each (candidate, row, frame)."""
-    change = correlation.diff(dim=0)
-    rise, fall = change[:-1], -change[1:]
-    # A parabola through three lags gives a peak's place and height.
-    slope = rise - fall
-    shift = slope / (rise + fall).clamp_(min=1e-6)  # in half lags
-    height = slope.mul_(shift).mul_(0.125).add_(correlation[1:-1])
-    height.sub_(1).abs_().neg_().add_(1)  # the correction overshoots 1 where loudness changes
-    height.clamp_(min=0).mul_(torch.minimum(rise, fall).sign_().clamp_(min=0))  # 0 off the peaks
+    left, centre, right = correlation[:-2], correlation[1:-1], correlation[2:]
+    rise, fall = centre - left, centre - right
+    # A parabola through three lags gives a peak's place and height. The work is in place, because
+    # fresh memory costs more than the arithmetic.
+    slope, is_peak = rise - fall, torch.minimum(rise, fall).gt_(0)
+    shift = torch.div(slope, rise.add_(fall).clamp_(min=1e-6), out=rise)  # in half lags
+    height = torch.addcmul(centre, slope, shift, value=0.125, out=fall)
+    # The window correction overshoots 1 where loudness changes; fold that back.
+    height = torch.addcmul(is_peak, height.sub_(1).abs_(), is_peak, value=-1, out=height)
+    height.clamp_(min=0)
 
     # `topk` and `argmax` are slow on a CPU and `amax` is fast, so a key carries its own index.
     count = len(height)
     index = torch.arange(count, dtype=height.dtype, device=height.device)[:, None, None]
     lags = index + _LAGS[1]
-    keys = height + (1 - _OCTAVE_COST * torch.log2(lags))
-    keys = keys.mul_(2**13).floor_().mul_(count).add_(index)  # whole numbers, exact in float32
+    keys = torch.add(2**13 * (1 - _OCTAVE_COST * torch.log2(lags)), height, alpha=2**13, out=slope)
+    keys = torch.add(index, keys.floor_(), alpha=count, out=keys)  # exact in float32
     keys = keys.unflatten(0, (-1, _LAGS_PER_CANDIDATE)).amax(1)
     tops = []
     for _ in range(_CANDIDATES):
@@ -112,7 +114,7 @@ def track_pitch(power: torch.Tensor, analysis: Analysis) -> tuple[torch.Tensor, 
     envelope = triangles @ power.T
     gains = (envelope + _ENVELOPE_FLOOR * envelope.mean(0) + _TINY).rsqrt_()
     correlation = (basis @ (gains.T @ triangles).mul_(power).T).unflatten(1, shape)
-    f0, height = _candidates(correlation[1:] / (correlation[0] + _TINY))
+    f0, height = _candidates(correlation[1:].div_(correlation[0] + _TINY))
 
     loudness = (mean_square / neighbours(mean_square, _NEARBY_FRAMES).amax(2)).sqrt()
     quiet = (2 - loudness * ((1 + _VOICING_THRESHOLD) / _SILENCE_THRESHOLD)).clamp(min=0)

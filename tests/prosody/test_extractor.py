@@ -10,6 +10,8 @@ from rescoring.prosody.frames import extract
 
 @pytest.mark.parametrize("how", ["one by one", "batch", "collated batch"])
 def test_lhotse_stores_and_loads_the_features(tmp_path, synthesize, how):
+    if "batch" in how and torch.__version__ < "2":
+        pytest.skip("Lhotse's own samplers do not start on this torch")
     paths = [tmp_path / "a.wav", tmp_path / "b.wav"]
     for path, seconds in zip(paths, (1.0, 1.567), strict=True):
         soundfile.write(path, synthesize(150, seconds=seconds)[0], 16000)
