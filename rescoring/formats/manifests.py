@@ -119,9 +119,8 @@ def _sentence(
     own = fields.get("channel", 0)
     own = list(own) if isinstance(own, list | tuple) else [own]
     if not all(type(c) is int and (c >= 0 if channels is None else c in channels) for c in own):
-        raise InputError(
-            f"channel {quoted(own)} is not among the recording's, {channels or '0...'}"
-        )
+        allowed = f"one of the recording's, {channels}" if channels else "an integer from 0"
+        raise InputError(f"channel {quoted(fields.get('channel'))} is not {allowed}")
     custom = fields.get("custom") or {}
     topic = custom.get("topic")
     return Sentence(
@@ -150,7 +149,7 @@ def _transcript(recording: str, origin: str, cuts: list[_Cut]) -> Transcript:
         for copy in cut.supervisions:
             key = repr([copy.fields.get(name) for name in ("id", "channel", "speaker", "text")])
             copies.setdefault(key, []).append(copy)
-    # Ties are settled by id, so that the order of the cuts cannot matter.
+    # Ties in time go by id, `a-9` before `a-10`, so that the order of the cuts cannot matter.
     groups = [copies[key] for key in sorted(copies, key=lambda key: (len(key.split(",")[0]), key))]
     written = []
     for group in groups:

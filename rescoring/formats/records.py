@@ -75,7 +75,9 @@ def _parse_json(text: str) -> Any:
             json.dumps(value, ensure_ascii=False).encode()  # half a pair could not be written
         return value
     except (ValueError, RecursionError) as error:
-        broken = BrokenLine(f"this is not valid JSON ({error}); is the file truncated?")
+        # Within one line of a file, the parser's own line number would mislead.
+        cause = str(error) if "\n" in text else str(error).replace("line 1 ", "")
+        broken = BrokenLine(f"this is not valid JSON ({cause}); mend it or remove it")
         if found := _RECORDING_FIELD.search(text):
             broken.recording = found[1]
         return broken
