@@ -11,7 +11,7 @@ from rescoring.spelling import without_variant
 from rescoring.transcript import Sentence, Transcript, Word
 
 TRN_ID = re.compile(r"\(\s*([^()\s]+)\s*\)$")
-_SYNTAX = str.maketrans("(){}", "[][]")  # to sclite: ids, optional words and alternatives
+_SYNTAX = str.maketrans("(){}", "____")  # to sclite: ids, optional words and alternatives
 
 _Line = tuple[list[str], list[str]]  # tokens and their marks
 

@@ -171,7 +171,7 @@ def test_ctm_is_written_by_channel_and_time():
 
 def test_spaces_and_brackets_do_not_corrupt_sclites_formats():
     odd = said("my call (2)", "new york", "(uh)")
-    assert written("trn", odd, said("silent")) == "new_york [uh] (my_call_[2])\n(silent)\n"
+    assert written("trn", odd, said("silent")) == "new_york _uh_ (my_call__2_)\n(silent)\n"
     assert written("ctm", odd).splitlines()[0] == "my_call_(2) 1 0.00 1.00 new_york"
 
 
