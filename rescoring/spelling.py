@@ -10,7 +10,14 @@ UNKNOWN_WORDS = frozenset({"<unk>", "[unk]", "<oov>"})
 _NOT_SPEECH = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!(null|sil|sent_start|sent_end|enter|exit)|#\d+|")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # a pronunciation's number: `read(2)`
 _ABBREVIATION = re.compile(r"([a-z]\.){2,}|[b-hj-z]\.|(mr|mrs|ms|dr|st|vs|prof|messrs)\.")
-_ENCLOSING = "\"“”„«»‹›()[]{}¿¡_*"
+_ENCLOSING = '"“”„«»‹›()[]{}¿¡_*'
+_SAME_WORD = [
+    "mister mr", "missus mrs", "doctor dr", "saint st", "okay ok", "versus vs", "grey gray",
+    "uh er ah %hesitation", "um erm umm", "uh-huh uhhuh", "mm-hmm um-hum mhm mmhmm", "till til",
+]  # fmt: skip
+_RESPELLINGS = [("our", "or"), ("ise", "ize"), ("ising", "izing"), ("isation", "ization"),
+                ("tre", "ter"), ("lled", "led"), ("lling", "ling"), ("ence", "ense"),
+                ("ing", "in'")]  # fmt: skip
 _PART_OF_WORD = "'-%&#@/"  # `goin'`, the fragment `th-`, `5%`
 
 
@@ -41,7 +48,24 @@ def split_mark(token: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1 << 18)
+def is_word(token: str) -> bool:
+    """Spoken, and more than a mark that stands alone."""
+    return is_spoken(token) and split_mark(token)[0] != ""
+
+
+@lru_cache(maxsize=1 << 18)
 def normal_form(token: str) -> str:
     """The spelling under which models know a word, and under which words are compared."""
     word = split_mark(without_variant(token))[0].lower()
     return unicodedata.normalize("NFC", word.rstrip(".")) or token
+
+
+def other_spellings(form: str) -> list[str]:
+    """What another vocabulary may call the same word, likeliest first."""
+    found = [word for group in _SAME_WORD if form in group.split() for word in group.split()]
+    found += [re.sub(r"[-_.]", "", form), form.strip("'"), form + "."]
+    if len(form) > 4:  # British and American endings, but not `four` for `for`
+        for pair in _RESPELLINGS:
+            for old, new in (pair, pair[::-1]):
+                found.append(re.sub(rf"(?<=...){old}(?=(s|d|ed|ing|ite|able|hood)?$)", new, form))
+    return [spelling for spelling in found if spelling != form]

@@ -1,0 +1,17 @@
+"""The card that goes with a trained model."""
+
+from rescoring.model import Model
+
+
+def model_card(model: Model, description: str) -> str:
+    data, acts = model.config["trained_on"], model.acts
+    rows = {
+        "speech": f"{data['spoken_words']:,} words in {data['recordings']:,} recordings",
+        "written text": f"{data['written_words']:,} words",
+        "events": " ".join(f"`{event.token}`" for event in model.events[1:]),
+        "feature groups": ", ".join(model.features.groups),
+        "disfluencies": "yes" if model.config["disfluencies"] else "no",
+        "dialog acts": f"{len(acts.tags)} tags" if acts else "no",
+    }
+    table = "".join(f"| {name} | {value} |\n" for name, value in rows.items())
+    return f"# Model card\n\n{description.strip() or 'Made by `rescoring train`.'}\n\n| | |\n|---|---|\n{table}"

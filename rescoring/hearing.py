@@ -1,0 +1,137 @@
+"""Finding a recording's audio, and making sure that it is the audio of these words."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from rescoring.audio import AudioSource, Waveform, duration, find_audio, recording_files
+from rescoring.errors import InputError
+from rescoring.lattice import Floats, Lattice
+from rescoring.prosody.frames import FRAME_SECONDS, extract_spans
+from rescoring.prosody.speaker import Voice, frame_index, voice_of
+from rescoring.streams import word_times
+from rescoring.transcript import Transcript
+
+log = logging.getLogger(__name__)
+
+_OVERRUN_SECONDS = 0.5  # recognizers pad their last frames
+_MOST_SILENT_WORDS = 0.1  # with the right audio, hardly one word in a hundred is all silence
+_LEAST_CONTRAST_DB = 3.0  # and words are some 15 dB louder than long pauses
+_MOST_UNCOVERED_SECONDS = 1.0  # of voiced speech after the end of a lattice
+
+
+def _name(source: AudioSource) -> str:
+    return "the waveform" if isinstance(source, Waveform) else str(getattr(source, "id", source))
+
+
+class Hearing:
+    """`audio` is a file, a folder or a waveform. Without it, an input's own audio is used."""
+
+    def __init__(self, audio: str | AudioSource | None, device: str) -> None:
+        self.audio = Path(audio) if isinstance(audio, str) else audio
+        self.device = device
+        self._owner: str | None = None
+        if isinstance(self.audio, Path) and not self.audio.exists():
+            raise InputError(f"{self.audio}: there is no such audio file or folder")
+
+    def source(self, item: Transcript | Lattice) -> AudioSource | None:
+        place = item if isinstance(item, Transcript) else item.segment
+        if self.audio is None:
+            return place.audio if place else None
+        recording = item.id if place is None else place.recording  # type: ignore[union-attr]
+        if isinstance(self.audio, Path) and (self.audio.is_dir() or self.audio.stem == recording):
+            return find_audio(self.audio, recording)
+        self._owner = self._owner or recording
+        if self._owner != recording:
+            raise InputError(
+                f"{item.origin}: {_name(self.audio)} is the audio of {self._owner}, so not of "
+                f"{recording}; for several recordings give a folder of audio"
+            )
+        return self.audio
+
+    def digest(self, transcript: Transcript) -> bytes:
+        """It changes when the audio does."""
+        source, digest = self.source(transcript), hashlib.sha256()
+        if isinstance(source, Waveform):
+            digest.update(np.asarray(source.samples).tobytes())
+        elif source is not None:
+            digest.update(b"" if isinstance(source, Path) else repr(source.to_dict()).encode())
+            for path in [source] if isinstance(source, Path) else recording_files(source):
+                duration(path)  # names a file that is missing
+                digest.update(path.read_bytes())
+        return digest.digest()
+
+    def frames(self, transcript: Transcript) -> Tensor | None:
+        """(channel, frame, 4) of the whole recording, if it has audio and its words have times."""
+        end = word_times(transcript.words)[1]
+        if not np.isfinite(end).any() or (source := self.source(transcript)) is None:
+            return None
+        frames = extract_spans([(source, 0, None)], self.device)[0]
+        last = max((word.end or word.start or 0.0) for word in transcript.words)
+        if last > (seconds := frames.shape[1] * FRAME_SECONDS) + _OVERRUN_SECONDS:
+            raise InputError(
+                f"{transcript.origin}: the words of {transcript.recording} run to {last:.2f} s, but "
+                f"{_name(source)} ends at {seconds:.2f} s; it is cut short, or the wrong audio file"
+            )
+        return frames
+
+    def lattice_frames(self, lattice: Lattice) -> Tensor | None:
+        """(channel, frame, 4) from the start of the utterance."""
+        if lattice.times is None or (source := self.source(lattice)) is None:
+            return None
+        start, end = (
+            (lattice.segment.start, lattice.segment.end) if lattice.segment else (0.0, None)
+        )
+        if (last := start + lattice.times.max()) > (seconds := duration(source)) + _OVERRUN_SECONDS:
+            raise InputError(
+                f"{lattice.origin}: lattice {lattice.id} runs to {last:.2f} s, but {_name(source)} ends "
+                f"at {seconds:.2f} s; it is cut short or the wrong audio file, or the frame shift is wrong"
+            )
+        return extract_spans([(source, start, end)], self.device)[0]
+
+
+def check_covered(lattice: Lattice, voice: Voice) -> None:
+    """A lattice spans its whole utterance, so much speech after its end shows a mistake."""
+    assert lattice.times is not None
+    last = float(lattice.times.max())
+    if (
+        voice.voiced[int((last + _OVERRUN_SECONDS) / FRAME_SECONDS) :].sum() * FRAME_SECONDS
+        > _MOST_UNCOVERED_SECONDS
+    ):
+        raise InputError(
+            f"{lattice.origin}: lattice {lattice.id} ends at {last:.2f} s, but speech goes on in its "
+            f"{len(voice.voiced) * FRAME_SECONDS:.2f} s of audio; the frame shift is wrong (chain models "
+            "need --frame-shift 0.03), or it is the wrong audio file"
+        )
+
+
+def matching_voice(
+    frames: Tensor | None, start: Floats, end: Floats, channel: int | None, alone: bool, where: str
+) -> Voice | None:
+    """The speaker's voice; or None, with a warning, if its sounds and silences are not those of
+    the words. `alone` says that no other speaker is known to fill the pauses."""
+    if frames is None or (voice := voice_of(frames, start, end, channel)) is None:
+        return None
+    count = frames.shape[1]
+    first, last = (frame_index(times, count, frames.device).cpu().numpy() for times in (start, end))
+    sounding = np.append(0, (~voice.silent).cpu().numpy().cumsum())
+    long = last - first >= 10
+    silent_words = int((sounding[last] == sounding[first])[long].sum())
+    mismatch = silent_words > max(1, _MOST_SILENT_WORDS * long.sum())
+    gaps = np.flatnonzero((first[1:] - last[:-1] >= 30) & (first[1:] - last[:-1] <= 150))
+    if alone and len(gaps) >= 3:
+        loudness = np.append(0, voice.energy.cpu().numpy().cumsum(dtype=np.float64))
+        in_gaps = (loudness[first[gaps + 1]] - loudness[last[gaps]]).sum() / (
+            first[gaps + 1] - last[gaps]
+        ).sum()
+        mismatch |= float(voice.energy[voice.in_words].mean()) - in_gaps < _LEAST_CONTRAST_DB
+    if mismatch:
+        log.warning(
+            "%s: the audio's pauses do not match the words, so it is not used; "
+            "likely the wrong audio file, an offset or a wrong frame shift", where,
+        )  # fmt: skip
+        return None
+    return voice

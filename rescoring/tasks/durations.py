@@ -1,0 +1,123 @@
+"""How long a word lasts and whether pauses surround it, given which word it is.
+
+Both scores are log likelihood ratios against words in general, so an unseen word scores near 0.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescoring.lattice import Floats
+from rescoring.prosody.timing import Pace, log_duration
+from rescoring.streams import Stream, elapsed, following
+
+_PAUSE_EDGES_SECONDS = (0.025, 0.2)  # none, short, long
+_LETTERS = 32  # a word's letters are counted by their code modulo this
+_MEAN_PRIOR, _SPREAD_PRIOR, _PAUSE_PRIOR = 3, 12, 25  # in words seen
+_FREEDOM = 6  # of Student's t, whose tails forgive a word that is drawn out or badly aligned
+
+
+def _letter_counts(forms: Sequence[str]) -> Floats:
+    counts = np.zeros((len(forms), _LETTERS + 2))
+    for row, form in zip(counts, forms, strict=True):
+        for letter in form:
+            row[ord(letter) % _LETTERS] += len(form) ** -0.5
+        row[-2:] = 1, np.log(len(form))
+    return counts
+
+
+def _pause_class(end: Floats, next_start: Floats) -> np.ndarray:
+    """The edge of an utterance counts as a long pause."""
+    return np.digitize(elapsed(end, next_start), _PAUSE_EDGES_SECONDS)
+
+
+def _log_density(value: Floats, mean: Floats | float, spread: Floats | float) -> Floats:
+    return -np.log(spread) - (_FREEDOM + 1) / 2 * np.log1p(
+        ((value - mean) / spread) ** 2 / _FREEDOM
+    )
+
+
+@dataclass(frozen=True)
+class WordTiming:
+    """A row holds: the mean log duration at the speaker's pace, what a following pause adds to it,
+    its spread, the log ratios of the three kinds of pause after the word, and those before it."""
+
+    rows: Mapping[str, Sequence[float]]
+    unseen: Sequence[float]  # the row of a new word, but for its mean
+    letters: Sequence[float]  # the regression that gives that mean from its spelling
+    general: Sequence[float]  # the mean and spread over all words
+
+    def table(self, forms: Sequence[str]) -> Floats:
+        """(form, column)"""
+        table = np.array([self.rows.get(form, self.unseen) for form in forms]).reshape(-1, 9)
+        new = [index for index, form in enumerate(forms) if form not in self.rows]
+        table[new, 0] = _letter_counts([forms[index] or "-" for index in new]) @ self.letters
+        return table
+
+    def scores(
+        self, rows: Floats, next_rows: Floats, times: Floats, pace: Pace
+    ) -> tuple[Floats, Floats]:
+        """The duration and the pause score of words with `times`: start, end and next start."""
+        start, end, next_start = times
+        pause, index = _pause_class(end, next_start), np.arange(len(rows))
+        length = log_duration(start, end) - pace.log_seconds
+        own = _log_density(length, rows[:, 0] + rows[:, 1] * (pause > 0), rows[:, 2])
+        pauses = rows[index, 3 + pause] + next_rows[index, 6 + pause]
+        return own - _log_density(length, *self.general), np.where(np.isnan(next_start), 0, pauses)
+
+
+def train_word_timing(streams: Sequence[Stream]) -> WordTiming:
+    columns = []
+    for stream in streams:
+        length = (
+            log_duration(stream.start, stream.end) - Pace.of(stream.start, stream.end).log_seconds
+        )
+        before = _pause_class(following(stream.end, -1), stream.start)
+        columns.append([length, _pause_class(stream.end, stream.next_start), before])
+    length, after, before = (np.concatenate(column) for column in zip(*columns, strict=True))
+    timed = np.isfinite(length)
+    length, after, before = length[timed], after[timed], before[timed]
+    running = np.array([form for stream in streams for form in stream.forms], object)[timed]
+    forms, word, count = np.unique(running.astype(str), return_inverse=True, return_counts=True)
+
+    def shrunk(
+        values: Floats, prior: Floats | float, weight: int, among: np.ndarray | bool = True
+    ) -> Floats:
+        chosen = np.broadcast_to(among, word.shape)
+        return (np.bincount(word, values * chosen) + weight * prior) / (
+            np.bincount(word, chosen) + weight
+        )
+
+    paused, spelling = after > 0, _letter_counts(forms.tolist())
+    lengthening = 0.0
+    for _ in range(3):  # the words' means and the effect of a pause, in turn
+        own = np.bincount(word, length - lengthening * paused) / count
+        lengthening += (length - own[word] - lengthening * paused)[paused].sum() / (
+            paused.sum() + 1
+        )
+    letters = np.linalg.solve(spelling.T @ spelling + np.eye(spelling.shape[1]), spelling.T @ own)
+    mean = shrunk(length - lengthening * paused, spelling @ letters, _MEAN_PRIOR)
+    added = shrunk(length - mean[word], lengthening, _SPREAD_PRIOR, paused)
+    squares = (length - mean[word] - added[word] * paused) ** 2
+    rare = count[word] <= np.quantile(count[word], 0.25)
+    variance = (
+        1.5 * squares[rare].mean() + 1e-3
+    )  # a rare word's mean fits its own few cases too well
+    spread = 0.85 * np.sqrt(
+        shrunk(squares, variance, _SPREAD_PRIOR)
+    )  # the scale of t, not its deviation
+    ratios, unseen = [], [0.0, lengthening, np.sqrt(variance)]
+    for side in (after, before):
+        for kind in range(3):
+            share, rare_share = (((side == kind) * among).sum() + 1 for among in (True, rare))
+            share, rare_share = share / (len(side) + 3), rare_share / (rare.sum() + 3)
+            ratios.append(np.log(shrunk(side == kind, rare_share, _PAUSE_PRIOR) / share))
+            unseen.append(np.log(rare_share / share))
+    table = np.stack([mean, added, spread, *ratios], 1).round(2)
+    return WordTiming(
+        {str(forms[index]): table[index].tolist() for index in np.flatnonzero(count > 1)},
+        np.round(unseen, 3).tolist(),
+        letters.round(4).tolist(),
+        [float(length.mean()), float(length.std()) + 1e-3],
+    )
