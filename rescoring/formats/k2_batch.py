@@ -70,7 +70,8 @@ def _of_cut(cut: Any, span: tuple[Seconds, Seconds] | None) -> Utterance:
     if channel is not None and cut.has_recording:
         channel = cut.recording.channel_ids.index(channel)
     start += cut.start
-    segment = Segment(cut.recording_id, start, start + duration, speaker, channel, cut.recording)
+    name = cut.recording_id or cut.id
+    segment = Segment(name, start, start + duration, speaker, channel, cut.recording)
     return Utterance(cut.id, segment, duration)
 
 

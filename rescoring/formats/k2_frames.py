@@ -19,9 +19,9 @@ from rescoring.fsa.search import arc_deficits
 from rescoring.lattice import Floats, Ints, Lattice, connected
 from rescoring.transcript import Seconds
 
-BEAM = 20.0  # icefall's widest: that of `fast_beam_search`
-MAX_WIDTH = 1000  # extensions a frame
-MAX_EXTENSIONS = 10_000_000  # for a lattice; each takes up to 150 bytes
+BEAM = 12.0  # icefall decodes with an `output_beam` of 8
+MAX_WIDTH, MAX_EXTENSIONS = 1000, 1_000_000  # the search's work for a frame, and for a lattice
+_LABELLED_ALLOWANCE = 10  # with word labels, far fewer extensions make an arc
 _MIN_WIDTH = 8
 _TIE = 1e-6  # the least deficit of an arc off the best path
 
@@ -170,7 +170,8 @@ def _word_lattice(
     elif tables.words is None:
         raise InputError("has word labels; give its word table, words.txt")
     else:
-        ids, word = np.unique(word, return_inverse=True)
+        ids = np.unique(word)
+        word = np.searchsorted(ids, word).astype(np.int32)
         if len(ids) >> WORD_BITS:
             raise InputError(f"has {len(ids)} distinct words, too many; narrow its beams")
         names = _symbols(ids, tables.words, "word")
@@ -189,6 +190,7 @@ def _word_lattice(
         np.append(deficit, 0.0)[first_arc[:-1]],
     )
     width = max(_MIN_WIDTH, min(MAX_WIDTH, MAX_EXTENSIONS // (int(state_frames[-1]) + 1)))
+    width *= _LABELLED_ALLOWANCE if spellings.labelled else 1
     links, scores, states, steps, edges, end, narrowest = cut_into_words(
         search, spellings, width, float(beam)
     )

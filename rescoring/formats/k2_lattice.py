@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rescoring.errors import InputError
 from rescoring.files import read_bytes, recording_id, replacing
@@ -123,7 +123,12 @@ def packed_arcs(automata: Sequence[Ints]) -> torch.Tensor:
     automaton's first state, each one's first arc, and the arcs."""
     states = np.cumsum([0, *(arcs[:, 1].max(initial=-1) + 1 for arcs in automata)])
     first_arc = np.cumsum([0, *map(len, automata)])
-    parts = [[len(automata), 0], states, first_arc, *(arcs.ravel() for arcs in automata)]
+    parts: list[ArrayLike] = [
+        [len(automata), 0],
+        states,
+        first_arc,
+        *(arcs.ravel() for arcs in automata),
+    ]
     return torch.from_numpy(np.concatenate(parts).astype(np.int32))
 
 
@@ -210,7 +215,7 @@ def _of_words(frames: FrameLattice, table: Mapping[int, str], ends: NDArray[Any]
         )
     words, labels = word_labels(table[word] if word else "" for word in ids.tolist())
     times = np.zeros(lattice.num_nodes)
-    times[lattice.target] = ends[lattice.payload]
+    times[lattice.target] = ends[np.asarray(lattice.payload, np.int32)]
     return replace(
         lattice,
         words=words,

@@ -7,7 +7,7 @@ come but whose words have not ended (positive), or words that have ended without
 """
 
 import heapq
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numba
 import numpy as np
@@ -16,12 +16,14 @@ from numpy.typing import NDArray
 from rescoring.lattice import Floats, Ints
 
 Longs = NDArray[np.int64]
+_Key = tuple[int, int, int]  # state, balance, last token
+_long = cast("type[int]", np.int64)  # the tuples of a numba container must agree in width
 
 WORD_BITS = 20
 INNER, OPENING, SILENT = 0, 1, 2  # kinds of token: `ING`, `▁RAIN`, and `|` or `SIL`
 _MASK = (1 << WORD_BITS) - 1
 _DEAD = 1 << 62  # a balance that no path can settle
-_GAP = -1  # in place of a node of the trie
+_GAP, _NOWHERE = -1, -2  # in place of a node of the trie
 _ARC = (0, 0, 0, 0, 0.0, 0.0)  # source, target, word, last step, acoustic, lm
 
 
@@ -63,21 +65,39 @@ def _settle(balance: int, word: int, sign: int) -> int:
         return -sign * (queue >> WORD_BITS) if queue & _MASK == word else _DEAD
     for shift in (0, WORD_BITS, 2 * WORD_BITS):
         if queue >> shift == 0:
-            return sign * (queue | np.int64(word) << shift)
+            return sign * (queue | _long(word) << shift)
     return _DEAD
 
 
 @numba.njit(cache=True, nogil=True)
-def _follow(spellings: Spellings, trie: dict[int, int], node: int, token: int) -> int:
-    """The trie's node after a token, or -1."""
+def _place_after(
+    spellings: Spellings, trie: dict[int, int], place: int, balance: int, token: int, repeats: bool
+) -> int:
+    """The trie's node after a new token of a word."""
+    if token == 0:
+        return _NOWHERE
+    if not spellings.labelled:
+        kind = spellings.kind[token]
+        opens = kind == OPENING or (place == _GAP and balance == 0)
+        if repeats or kind == SILENT or opens != (place == _GAP):
+            return _NOWHERE
+    place = max(place, 0)
     for at in range(spellings.first_unit[token], spellings.first_unit[token + 1]):
-        edge = node << 32 | spellings.unit[at]
+        edge = place << 32 | spellings.unit[at]
         if edge not in trie:
             if spellings.labelled:
-                return -1
+                return _NOWHERE
             trie[edge] = len(trie)  # the first entry is a placeholder for the root
-        node = trie[edge]
-    return node
+        place = trie[edge]
+    return place if place > 0 else _NOWHERE
+
+
+@numba.njit(cache=True, nogil=True)
+def _node(known: dict[_Key, int], states: list[int], key: _Key) -> int:
+    if key not in known:
+        known[key] = len(states)
+        states.append(key[0])
+    return known[key]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -91,25 +111,25 @@ def cut_into_words(
     (step, [arc of `frames`, the step before or -1]); the trie's edges; the end node, or -1 if the
     best path cannot be cut into words; and the narrowest beam that `width` left.
     """
-    labelled, zero = spellings.labelled, np.int64(0)
-    trie = {np.int64(-1): zero}
+    labelled, zero = spellings.labelled, _long(0)
+    trie = {_long(-1): zero}
     for edge in spellings.edges:
         trie[edge] = len(trie)
     arcs = [_ARC for _ in range(0)]
     steps = [(np.int32(0), np.int32(0)) for _ in range(0)]
     states, end, narrowest = [zero], -1, beam
     # state, first node, trie node, balance, last token, last step, deficit, acoustic, lm
-    active = [(zero, zero, np.int64(_GAP), zero, zero, np.int64(-1), 0.0, 0.0, 0.0)]
+    active = [(zero, zero, _long(_GAP), zero, zero, _long(-1), 0.0, 0.0, 0.0)]
     while active:
         queue = [(0.0, zero, zero) for _ in range(0)]
         for index, partial in enumerate(active):
-            arc = np.int64(frames.first_arc[partial[0]])
+            arc = _long(frames.first_arc[partial[0]])
             if arc < frames.first_arc[partial[0] + 1]:
                 loss = partial[6] - frames.state_deficit[partial[0]]
-                queue.append((loss + frames.deficit[arc], np.int64(index), arc))
+                queue.append((loss + frames.deficit[arc], _long(index), arc))
         heapq.heapify(queue)
-        following, seen = active[:0], {(zero, zero, zero, zero, np.int64(-2))}
-        starts, ends = {(zero, zero, np.int64(-2)): zero}, {(zero, zero, np.int64(-2)): zero}
+        following, seen = active[:0], {(zero, zero, zero, zero, _long(-2))}
+        starts, ends = {(zero, zero, _long(-2)): zero}, {(zero, zero, _long(-2)): zero}
         gap_ends = np.full(len(active), -1, np.int64)
         budget = width
         while queue:
@@ -122,7 +142,7 @@ def cut_into_words(
             if arc + 1 < frames.first_arc[state + 1]:
                 loss = reached - frames.state_deficit[state]
                 heapq.heappush(queue, (loss + frames.deficit[arc + 1], index, arc + 1))
-            target, token, owed = np.int64(frames.target[arc]), np.int64(frames.token[arc]), balance
+            target, token, owed = _long(frames.target[arc]), _long(frames.token[arc]), balance
             for at in range(frames.first_word[arc], frames.first_word[arc + 1]):
                 owed = _settle(owed, frames.word[at], 1)
             if owed == _DEAD:
@@ -136,46 +156,32 @@ def cut_into_words(
                     acoustic, lm = acoustic + frames.acoustic[arc], lm + frames.lm[arc]
                     arcs.append((first, end, 0, len(steps) - 1, acoustic, lm))
                 continue
-            kind = spellings.kind[token]
             repeats = token == last and not frames.emits[arc]
-            # With labels, a repeat may be either; only the right reading will spell the words.
+            if not labelled and spellings.kind[token] == SILENT and token > 0:
+                owed = zero
+            # With labels, a repeat may be a new token too; only the right reading spells the words.
             for is_new in (False, True):
-                node, place, before = first, spelled, step
-                sums = (acoustic + frames.acoustic[arc], lm + frames.lm[arc])
-                if not is_new:
-                    if spelled == _GAP and token > 0:
-                        if kind != SILENT:
-                            continue
-                        if not labelled:
-                            owed = 0
-                    elif token > 0 and not repeats:
-                        continue
+                if is_new:
+                    place = _place_after(spellings, trie, spelled, balance, token, repeats)
                 else:
-                    if token == 0:
-                        continue
-                    if not labelled:
-                        opens = kind == OPENING or (spelled == _GAP and balance == 0)
-                        if repeats or kind == SILENT or opens != (spelled == _GAP):
-                            continue
-                    place = _follow(spellings, trie, max(spelled, 0), token)
-                    if place <= 0:
-                        continue
-                    if spelled == _GAP and step >= 0:
-                        if gap_ends[index] < 0:
-                            start = (state, balance, last)
-                            if start not in starts:
-                                starts[start] = len(states)
-                                states.append(state)
-                            gap_ends[index] = starts[start]
-                            arcs.append((first, gap_ends[index], 0, step, acoustic, lm))
-                        node, before = gap_ends[index], -1
-                        sums = (frames.acoustic[arc], frames.lm[arc])
+                    idles = spellings.kind[token] == SILENT if spelled == _GAP else repeats
+                    place = spelled if idles or token == 0 else _NOWHERE
+                if place == _NOWHERE:
+                    continue
+                node, before = first, step
+                sums = (acoustic + frames.acoustic[arc], lm + frames.lm[arc])
+                if is_new and spelled == _GAP and step >= 0:  # a gap of some length ends
+                    if gap_ends[index] < 0:
+                        gap_ends[index] = _node(starts, states, (state, balance, last))
+                        arcs.append((first, gap_ends[index], 0, step, acoustic, lm))
+                    node, before = gap_ends[index], -1
+                    sums = (frames.acoustic[arc], frames.lm[arc])
                 key = (target, node, place, owed, token)
                 if key in seen:
                     continue
                 seen.add(key)
                 steps.append((np.int32(arc), np.int32(before)))
-                here = np.int64(len(steps) - 1)
+                here = _long(len(steps) - 1)
                 following.append((*key, here, deficit, sums[0], sums[1]))
                 if place == _GAP or token == 0:
                     continue
@@ -183,16 +189,14 @@ def cut_into_words(
                 if labelled:
                     low, high = spellings.first_word[place], spellings.first_word[place + 1]
                 for at in range(low, high):
-                    word = np.int64(spellings.word[at]) if labelled else place
+                    word = _long(spellings.word[at]) if labelled else place
                     left = _settle(owed, word, -1) if labelled else 1
                     if left == _DEAD:
                         continue
                     stop = (target, left, token)
                     if stop not in ends:
-                        ends[stop] = len(states)
-                        states.append(target)
-                        gap = (target, ends[stop], np.int64(_GAP), left, token, np.int64(-1))
-                        following.append((*gap, deficit, 0.0, 0.0))
+                        gap = (target, _node(ends, states, stop), _long(_GAP), left, token)
+                        following.append((*gap, _long(-1), deficit, 0.0, 0.0))
                     arcs.append((node, ends[stop], word, here, sums[0], sums[1]))
         active = following
     links, scores, trace, edges = _arrays(arcs, steps, trie)

@@ -25,7 +25,7 @@ _MAX_TOKEN_ID = 1 << 22
 
 
 def read_lexicon(path: Path) -> Lexicon:
-    """`word token...` on each line; a probability after the word and `#1` at the end are skipped."""
+    """`word token...` on each line; a probability after the word and a last `#1` are skipped."""
     return _parse_lexicon(read_text(path), path)
 
 
