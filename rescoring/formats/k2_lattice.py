@@ -58,15 +58,15 @@ class _DataOnly(pickle.Unpickler):
 def _load(path: Path) -> dict[str, Any]:
     stream = io.BytesIO(read_bytes(path))
     try:
-        if any(name.endswith("constants.pkl") for name in zipfile.ZipFile(stream).namelist()):
-            raise pickle.UnpicklingError  # TorchScript, which `torch.load` would compile
+        zipfile.ZipFile(stream)  # else torch takes any bytes for a pickle
         stream.seek(0)
         if torch.__version__ >= "2.6":  # a TorchVersion, so it compares as a version
             with torch.serialization.safe_globals([(_Saved, name) for name in _K2_CLASSES]):
                 saved = torch.load(stream, "cpu", weights_only=True)
         else:
-            module = SimpleNamespace(__name__="pickle", Unpickler=_DataOnly)
-            saved = torch.load(stream, "cpu", module, weights_only=False)
+            # `torch.load` of 1.13 ignores its `pickle_module`, and would run the file's code.
+            archive = torch._C.PyTorchFileReader(stream)
+            saved = torch.serialization._load(archive, "cpu", SimpleNamespace(Unpickler=_DataOnly))
     except pickle.UnpicklingError:
         raise InputError(
             f"{path}: holds objects that could run code, so it is not loaded;"

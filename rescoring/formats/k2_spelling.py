@@ -32,7 +32,7 @@ def read_lexicon(path: Path) -> Lexicon:
 @lru_cache(maxsize=1)
 def _parse_lexicon(text: str, path: Path) -> Lexicon:
     lexicon: dict[str, list[Sequence[str]]] = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.strip() or line.startswith((";;;", "# ")):
             continue
         word, *tokens = line.split()
