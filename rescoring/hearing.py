@@ -10,9 +10,8 @@ from torch import Tensor
 from rescoring.audio import AudioSource, Waveform, duration, find_audio, recording_files
 from rescoring.errors import InputError
 from rescoring.lattice import Floats, Lattice
-from rescoring.prosody.frames import FRAME_SECONDS, extract_spans
+from rescoring.prosody.frames import ENERGY, F0, FRAME_SECONDS, extract_spans
 from rescoring.prosody.speaker import Voice, frame_index, voice_of
-from rescoring.streams import word_times
 from rescoring.transcript import Transcript
 
 log = logging.getLogger(__name__)
@@ -21,6 +20,7 @@ _OVERRUN_SECONDS = 0.5  # recognizers pad their last frames
 _MOST_SILENT_WORDS = 0.1  # with the right audio, hardly one word in a hundred is all silence
 _LEAST_CONTRAST_DB = 3.0  # and words are some 15 dB louder than long pauses
 _MOST_UNCOVERED_SECONDS = 1.0  # of voiced speech after the end of a lattice
+_SPEECH_RANGE_DB = 20.0
 
 
 def _name(source: AudioSource) -> str:
@@ -64,19 +64,19 @@ class Hearing:
                 digest.update(path.read_bytes())
         return digest.digest()
 
+    def checked(self, transcript: Transcript) -> Transcript:
+        """Refuse a transcript whose audio is missing, or ends before its words do."""
+        times = [time for word in transcript.words for time in word[1:3] if time is not None]
+        if times and (source := self.source(transcript)) is not None:
+            _check_length(source, max(times), f"{transcript.origin}: {transcript.recording}", "")
+        return transcript
+
     def frames(self, transcript: Transcript) -> Tensor | None:
         """(channel, frame, 4) of the whole recording, if it has audio and its words have times."""
-        end = word_times(transcript.words)[1]
-        if not np.isfinite(end).any() or (source := self.source(transcript)) is None:
+        timed = any(word.start is not None for word in transcript.words)
+        if not timed or (source := self.source(self.checked(transcript))) is None:
             return None
-        frames = extract_spans([(source, 0, None)], self.device)[0]
-        last = max((word.end or word.start or 0.0) for word in transcript.words)
-        if last > (seconds := frames.shape[1] * FRAME_SECONDS) + _OVERRUN_SECONDS:
-            raise InputError(
-                f"{transcript.origin}: the words of {transcript.recording} run to {last:.2f} s, but "
-                f"{_name(source)} ends at {seconds:.2f} s; it is cut short, or the wrong audio file"
-            )
-        return frames
+        return extract_spans([(source, 0, None)], self.device)[0]
 
     def lattice_frames(self, lattice: Lattice) -> Tensor | None:
         """(channel, frame, 4) from the start of the utterance."""
@@ -85,26 +85,30 @@ class Hearing:
         start, end = (
             (lattice.segment.start, lattice.segment.end) if lattice.segment else (0.0, None)
         )
-        if (last := start + lattice.times.max()) > (seconds := duration(source)) + _OVERRUN_SECONDS:
-            raise InputError(
-                f"{lattice.origin}: lattice {lattice.id} runs to {last:.2f} s, but {_name(source)} ends "
-                f"at {seconds:.2f} s; it is cut short or the wrong audio file, or the frame shift is wrong"
-            )
+        where = f"{lattice.origin}: lattice {lattice.id}"
+        _check_length(source, start + lattice.times.max(), where, ", or the frame shift is wrong")
         return extract_spans([(source, start, end)], self.device)[0]
 
 
-def check_covered(lattice: Lattice, voice: Voice) -> None:
-    """A lattice spans its whole utterance, so much speech after its end shows a mistake."""
-    assert lattice.times is not None
-    last = float(lattice.times.max())
-    if (
-        voice.voiced[int((last + _OVERRUN_SECONDS) / FRAME_SECONDS) :].sum() * FRAME_SECONDS
-        > _MOST_UNCOVERED_SECONDS
-    ):
+def _check_length(source: AudioSource, last: float, where: str, other_cause: str) -> None:
+    if last > (seconds := duration(source)) + _OVERRUN_SECONDS:
         raise InputError(
-            f"{lattice.origin}: lattice {lattice.id} ends at {last:.2f} s, but speech goes on in its "
-            f"{len(voice.voiced) * FRAME_SECONDS:.2f} s of audio; the frame shift is wrong (chain models "
-            "need --frame-shift 0.03), or it is the wrong audio file"
+            f"{where} runs to {last:.2f} s, but its audio, {_name(source)}, ends at {seconds:.2f} s; "
+            f"that is cut short or the wrong audio file{other_cause}"
+        )
+
+
+def check_covered(lattice: Lattice, frames: Tensor) -> None:
+    """A lattice spans its whole utterance, so much speech after its end shows a mistake."""
+    last = 0.0 if lattice.times is None else float(lattice.times.max())
+    energy = frames[..., ENERGY]
+    speech = ((frames[..., F0] > 0) & (energy > energy.max() - _SPEECH_RANGE_DB)).any(0)
+    after = float(speech[int(last / FRAME_SECONDS) :].sum())
+    if after * FRAME_SECONDS > _MOST_UNCOVERED_SECONDS and 4 * after > speech.sum():
+        raise InputError(
+            f"{lattice.origin}: lattice {lattice.id} ends at {last:.2f} s, but speech goes on in "
+            f"its {len(speech) * FRAME_SECONDS:.2f} s of audio; it is the wrong audio file, or the "
+            "frame shift is wrong (chain models need --frame-shift 0.03)"
         )
 
 

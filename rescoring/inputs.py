@@ -1,6 +1,6 @@
 """What the Python calls accept: paths, objects and Lhotse sets, alone or in any iterable."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,8 @@ from rescoring.lattice import Lattice
 from rescoring.transcript import Transcript
 
 T = TypeVar("T")
+U = TypeVar("U")
+OnError = Callable[[InputError], object] | None
 TranscriptInput = str | Path | Transcript | Iterable[Any]
 LatticeInput = str | Path | Lattice | Iterable[str | Path | Lattice | InputError]
 
@@ -57,11 +59,30 @@ def transcripts_from(inputs: TranscriptInput) -> Iterator[Transcript | InputErro
             yield from read_transcripts(item) if isinstance(item, Path) else [item]
 
 
-def all_of(results: Iterable[T | InputError]) -> list[T]:
-    """Raises the first error."""
-    done = []
+def input_files(paths: Iterable[Path]) -> list[Path]:
+    """The files that these paths may stand for."""
+    listed = _listed(paths, _LATTICE_SUFFIXES + _TRANSCRIPT_SUFFIXES)
+    return [path for path in listed if isinstance(path, Path) and path.is_file()]
+
+
+def good(results: Iterable[T | InputError], on_error: OnError = None) -> Iterator[T]:
+    """Each error goes to `on_error`, or else is raised."""
     for result in results:
-        if isinstance(result, InputError):
+        if not isinstance(result, InputError):
+            yield result
+        elif on_error is None:
             raise result
-        done.append(result)
-    return done
+        else:
+            on_error(result)
+
+
+def or_error(function: Callable[[T], U]) -> Callable[[T | InputError], U | InputError]:
+    """The function as one step of a batch, in which a bad input is replaced by its error."""
+
+    def step(item: T | InputError) -> U | InputError:
+        try:
+            return item if isinstance(item, InputError) else function(item)
+        except InputError as error:
+            return error
+
+    return step

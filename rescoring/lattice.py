@@ -14,6 +14,7 @@ from rescoring.transcript import Seconds, Word
 
 if TYPE_CHECKING:
     from lhotse import Recording
+    from torch import Tensor
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
@@ -93,6 +94,7 @@ class Rescored:
     hypotheses: tuple[Hypothesis, ...]  # best first
     acoustic_scale: float  # the one in use
     lattice: Lattice | None = None  # on request: the lattice with the new scores in `lm`
+    frames: "Tensor | None" = None  # of a whole recording, kept so that its audio is read once
 
 
 @numba.njit(cache=True)

@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 from safetensors import SafetensorError
 
 from rescoring.classifiers.networks import ProsodicClassifier, Tagger
 from rescoring.classifiers.training import load_weights
 from rescoring.classifiers.tree import Tree
 from rescoring.classifiers.units import Units
+from rescoring.devices import checked_device
 from rescoring.errors import InputError
 from rescoring.files import replacing
 from rescoring.lm import NgramLM
@@ -148,16 +148,8 @@ class Model:
 
     def decision_tree(self, drawn: bool = False) -> str:
         """The published classifier as text, or as an SVG picture."""
-        tree, events = self.event_model.tree, [event.token or "none" for event in self.events]
+        tree, events = self.event_model.tree, [event.name for event in self.events]
         return (tree.drawn if drawn else tree.printed)(self.features.names, events)
-
-
-def checked_device(device: str) -> str:
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError):
-        raise InputError(f'the device "{device}" is not available; use cpu') from None
-    return device
 
 
 def load_model(path: "str | Path | Model | None" = None, device: str = "cpu") -> Model:

@@ -17,12 +17,13 @@ from rescoring.card import model_card
 from rescoring.classifiers.networks import ProsodicClassifier, Tagger
 from rescoring.classifiers.training import save_weights
 from rescoring.classifiers.units import Units
+from rescoring.devices import checked_device
 from rescoring.errors import InputError
 from rescoring.files import replacing
 from rescoring.hearing import Hearing
-from rescoring.inputs import TranscriptInput, all_of, transcripts_from
+from rescoring.inputs import OnError, TranscriptInput, good, or_error, transcripts_from
 from rescoring.lm import estimate, prune
-from rescoring.model import Model, checked_device, write_json
+from rescoring.model import Model, write_json
 from rescoring.prosody import frames as frame_features
 from rescoring.prosody.boundaries import AUDIO_GROUPS, GROUPS, FeatureSet
 from rescoring.prosody.phones import phone_norms
@@ -51,6 +52,11 @@ class TrainOptions:
     width: int = 128  # of each direction of the tagger
     epochs: int = 8
     description: str = ""  # opens the model card
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int) and value < 1:
+                raise InputError(f"{name} must be 1 or more, not {value}")
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,7 @@ def train(
     options: TrainOptions | None = None,
     work: str | Path | None = None,
     device: str = "cpu",
+    on_error: OnError = None,
 ) -> Model:
     """Fit on `manifests` and on the punctuated `texts`, tune on `dev`, and save to `output`.
 
@@ -169,10 +176,15 @@ def train(
     """
     output, options, texts = Path(output).resolve(), options or TrainOptions(), list(texts)
     check_free(output)
-    transcripts = all_of(transcripts_from(manifests))
+    hearing = Hearing(audio, checked_device(device))
+
+    def usable(inputs: TranscriptInput) -> list[Transcript]:
+        return list(good(map(or_error(hearing.checked), transcripts_from(inputs)), on_error))
+
+    transcripts = usable(manifests)
     name = transcripts[0].origin.partition(":")[0] if transcripts else "the training set"
     if dev is not None:
-        held_out = all_of(transcripts_from(dev))
+        held_out = usable(dev)
     elif len(transcripts) > 1:
         held_out = transcripts[::_DEV_SHARE]
         del transcripts[::_DEV_SHARE]
@@ -183,7 +195,6 @@ def train(
     disfluencies = any(word.disfluency for t in transcripts for word in t.words)
     corpus = _Corpus.of(transcripts, disfluencies, name)
     dev_corpus = _Corpus.of(held_out, disfluencies, "the dev set")
-    hearing = Hearing(audio, checked_device(device))
     root = Path(work) if work else output.with_name(f".{output.name}.training")
     settings = (asdict(options) | {"description": ""}, len(transcripts))
     stage = root / _fingerprint(settings, texts, transcripts + held_out, hearing)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -127,3 +128,10 @@ def _extract_batch(batch: list[_Chunk], device: torch.device) -> torch.Tensor:
     f0, voicing = track_pitch(power, analysis)
     columns = f0, voicing, energy_db(power, analysis), speaking_rate(power, f0 > 0, analysis)
     return torch.stack(columns, dim=2)
+
+
+def features(audio: str | AudioSource, device: str = "cpu") -> np.ndarray:
+    """One recording's frames as `rescoring features` stores them: (frame, 4), in the order of
+    `NAMES`, or (channel, frame, 4) if it has several channels."""
+    frames = extract([Path(audio) if isinstance(audio, str) else audio], device)[0].cpu().numpy()
+    return frames[0] if len(frames) == 1 else frames

@@ -1,5 +1,6 @@
 """Hidden events: what may happen after a word, and how labelled text tells which did."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,13 @@ class Event(NamedTuple):
     @property
     def ends_sentence(self) -> bool:
         return self.mark in SENTENCE_MARKS
+
+    @property
+    def name(self) -> str:
+        """`none`, `comma`, `full_stop`, `question_mark`, `repair`..."""
+        if len(self.token) == 1:
+            return unicodedata.name(self.token, self.token).lower().replace(" ", "_")
+        return self.token.strip("<>") or "none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,4 +127,7 @@ def turn_tokens(stream: Stream) -> list[str]:
     """After each word: another speaker has the floor, or talks over it, or neither."""
     other = turns(stream)
     overlap = np.where(other["overlap_seconds"] > 0.05, OVERLAP, "")
-    return list(np.where(other["other_in_pause_seconds"] > 0.1, TURN, overlap).tolist())
+    # Without times, a turn shows only as another speaker's segment between two of one's own.
+    between = np.diff(stream.segment[stream.spoken], append=-1) > 1
+    turn = np.where(np.isnan(stream.start), between, other["other_in_pause_seconds"] > 0.1)
+    return list(np.where(turn, TURN, overlap).tolist())

@@ -1,0 +1,5 @@
+import sys
+
+from rescoring.cli import main
+
+sys.exit(main())

@@ -1,0 +1,193 @@
+"""Running batches: order, parallel work, and bad inputs that fail alone."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+from rescoring.annotator import AnnotateOptions, Annotator, Heard
+from rescoring.audio import AudioSource
+from rescoring.errors import InputError
+from rescoring.fsa import EXACT, choose_engine
+from rescoring.hearing import Hearing
+from rescoring.inputs import or_error
+from rescoring.lattice import Lattice, Rescored, Segment
+from rescoring.model import Model
+from rescoring.rescorer import RescoreOptions, Rescorer
+from rescoring.tasks.events import PRUNING
+from rescoring.transcript import Sentence, Transcript, Word
+
+__all__ = ["AnnotateOptions", "Pipeline", "RescoreOptions"]
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+U = TypeVar("U")
+Outcome = Transcript | InputError
+
+_BATCH_WORDS, _BATCH_RECORDINGS = 4000, 200
+
+
+class Pipeline:
+    """Each method takes a stream of inputs and yields, in order, each one's result or its error."""
+
+    def __init__(
+        self,
+        model: Model,
+        audio: "str | AudioSource | None" = None,
+        engine: str = "auto",
+        jobs: int = 1,
+        prune: bool = True,
+    ) -> None:
+        if jobs < 1:
+            raise InputError(f"the number of jobs must be 1 or more, not {jobs}")
+        self.model, self.jobs, self.pruning = model, jobs, PRUNING if prune else EXACT
+        self.hearing = Hearing(audio, model.device)
+        self.engine = choose_engine(engine, model.device)
+
+    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """On threads, since the kernels release the interpreter's lock; it reads little ahead."""
+        if self.jobs == 1:
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(self.jobs) as pool:
+            running: deque[Future[U]] = deque()
+            for item in items:
+                running.append(pool.submit(function, item))
+                if len(running) > 2 * self.jobs:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+
+    def rescore(
+        self, lattices: Iterable[Lattice | InputError], options: RescoreOptions | None = None
+    ) -> Iterator[Rescored | InputError]:
+        rescorer = Rescorer(self.model, options or RescoreOptions(), self.engine, self.pruning)
+        listens = self.model.features.uses_audio and not rescorer.options.plain
+
+        def located(lattice: Lattice) -> Lattice:
+            if listens:
+                self.hearing.source(lattice)  # here, in order: a lone file belongs to the first
+            return lattice
+
+        def rescored(lattice: Lattice) -> Rescored:
+            return rescorer.rescore(
+                lattice, self.hearing.lattice_frames(lattice) if listens else None
+            )
+
+        yield from self.map(or_error(rescored), map(or_error(located), lattices))
+        rescorer.report_unknown()
+
+    def transcribe(
+        self,
+        results: Iterable[Rescored | InputError],
+        plain: bool = False,
+        options: AnnotateOptions | None = None,
+    ) -> Iterator[Outcome]:
+        """The best words as transcripts. Utterances of one recording are joined, in whatever order
+        they come, so those recordings are yielded last. `plain` leaves them without annotation."""
+        joined = _recordings(results)
+        if plain:
+            return _distinct(
+                item.transcript if isinstance(item, Heard) else item for item in joined
+            )
+        return self._annotated(joined, options)
+
+    def annotate(
+        self, transcripts: Iterable[Outcome], options: AnnotateOptions | None = None
+    ) -> Iterator[Outcome]:
+        heard = (
+            Heard(item, None) if isinstance(item, Transcript) else item for item in transcripts
+        )
+        return self._annotated(heard, options)
+
+    def _annotated(
+        self, items: Iterable[Heard | InputError], options: AnnotateOptions | None
+    ) -> Iterator[Outcome]:
+        annotator = Annotator(self.model, options or AnnotateOptions(), self.engine, self.pruning)
+        _ = self.model.event_model  # a damaged model fails the run, and not each input
+        listens = self.model.features.uses_audio or annotator.options.details
+
+        @or_error
+        def with_frames(item: Heard) -> Heard:
+            if item.frames is not None or not listens:
+                return item
+            return item._replace(frames=self.hearing.frames(item.transcript))
+
+        def annotated(batch: list[Heard | InputError]) -> list[Outcome]:
+            batch = [with_frames(item) for item in batch]
+            done = iter(annotator.annotate([item for item in batch if isinstance(item, Heard)]))
+            return [next(done) if isinstance(item, Heard) else item for item in batch]
+
+        return _distinct(item for batch in self.map(annotated, _batches(items)) for item in batch)
+
+
+def _batches(items: Iterable[Heard | InputError]) -> Iterator[list[Heard | InputError]]:
+    batch, words = [], 0
+    for item in items:
+        batch.append(item)
+        words += len(item.transcript.words) if isinstance(item, Heard) else 0
+        if words >= _BATCH_WORDS or len(batch) == _BATCH_RECORDINGS:
+            yield batch
+            batch, words = [], 0
+    if batch:
+        yield batch
+
+
+def _recordings(results: Iterable[Rescored | InputError]) -> Iterator[Heard | InputError]:
+    parts: dict[str, list[Rescored]] = {}
+    for result in results:
+        if isinstance(result, InputError):
+            yield result
+        elif (segment := result.first_pass.segment) is None:
+            yield _joined([result])
+        else:
+            slim = replace(result, first_pass=result.first_pass.with_arcs([0]), lattice=None)
+            parts.setdefault(segment.recording, []).append(slim)
+    yield from map(_joined, parts.values())
+
+
+def _joined(results: Sequence[Rescored]) -> Heard:
+    """One sentence for each speaker, as where the utterances were cut says nothing."""
+
+    def segment(result: Rescored) -> Segment:
+        return result.first_pass.segment or Segment(result.first_pass.id)
+
+    results = sorted(results, key=lambda result: (segment(result).start, result.first_pass.id))
+    several_channels = len({segment(result).channel for result in results}) > 1
+    words: dict[tuple[str | None, int | None], list[Word]] = {}
+    for result in results:
+        speaker, channel = segment(result).speaker, segment(result).channel
+        speaker = str(channel) if speaker is None and several_channels else speaker
+        words.setdefault((speaker, channel), []).extend(result.hypotheses[0].words)
+    sentences = [
+        Sentence(tuple(said), speaker, channel=channel)
+        for (speaker, channel), said in words.items()
+        if said
+    ]
+    first = segment(results[0])
+    transcript = Transcript(
+        first.recording, tuple(sentences), results[0].first_pass.origin, first.audio
+    )
+    return Heard(transcript, results[0].frames, results)
+
+
+def _distinct(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    """Rename a recording whose id is taken, or whoever reads the output would merge the two."""
+    copies: dict[str, int] = {}
+    for outcome in outcomes:
+        if isinstance(outcome, Transcript):
+            given = name = outcome.recording
+            while name in copies:
+                copies[given] += 1
+                name = f"{given}~{copies[given]}"
+            copies[name] = 1
+            if name != given:
+                log.warning(
+                    "%s: an earlier input has the id %s, so this one is %s",
+                    outcome.origin,
+                    given,
+                    name,
+                )
+                outcome = replace(outcome, recording=name)
+        yield outcome

@@ -1,0 +1,146 @@
+"""From a lattice and its audio to ranked word strings."""
+
+import logging
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from rescoring.errors import InputError
+from rescoring.fsa import EXACT, Engine, Pruning
+from rescoring.hearing import check_covered, matching_voice
+from rescoring.lattice import Floats, Lattice, Rescored
+from rescoring.lm import UNKNOWN, NgramLM, read_arpa
+from rescoring.model import Model
+from rescoring.spelling import normal_form
+from rescoring.tasks.event_lm import EventLM
+from rescoring.tasks.rescored_lattice import rescored_lattice
+from rescoring.tasks.weights import OWN_LM_SHARE, UNTUNED, Weights
+from rescoring.tasks.words import ACOUSTIC, WORDS, Search, WordChooser, graph_of
+
+log = logging.getLogger(__name__)
+
+_FASTEST_WORDS_PER_SECOND = 7.5  # over ten words or more; an auctioneer reaches six
+
+
+@dataclass(frozen=True)
+class RescoreOptions:
+    """What is None takes the model's tuned value for the kind of lattice."""
+
+    lm: str | Path | NgramLM | None = None  # an ARPA file in place of the model's n-gram
+    lm_weight: float | None = None
+    acoustic_scale: float | None = None
+    word_penalty: float | None = None
+    plain: bool = False  # an event-free n-gram alone
+    nbest: int = 1  # how many hypotheses to return
+    lattices: bool = False  # also return the rescored lattices
+    weights: Weights | None = None  # in place of the model's
+
+    def __post_init__(self) -> None:
+        if self.lm_weight is not None and not 0 <= self.lm_weight <= 1:
+            raise InputError(f"the LM weight is a share from 0 to 1, not {self.lm_weight}")
+        if self.acoustic_scale is not None and not 0 <= self.acoustic_scale < math.inf:
+            raise InputError(f"the acoustic scale must be 0 or more, not {self.acoustic_scale}")
+        if not math.isfinite(self.word_penalty or 0):
+            raise InputError(f"the word penalty must be a number, not {self.word_penalty}")
+        if not 1 <= self.nbest <= 10_000:
+            raise InputError(f"the number of hypotheses must be from 1 to 10,000, not {self.nbest}")
+
+
+@lru_cache(maxsize=1)
+def _read_lm(path: Path, modified_ns: int) -> NgramLM:
+    """`modified_ns` is only a cache key: a decoding loop names the same file for every batch."""
+    return read_arpa(path)
+
+
+class Rescorer:
+    def __init__(
+        self, model: Model, options: RescoreOptions, engine: Engine, pruning: Pruning
+    ) -> None:
+        self.model, self.options = model, options
+        own = options.lm
+        if isinstance(own, str | Path):
+            path = Path(own).resolve()
+            own = (
+                _read_lm(path, path.stat().st_mtime_ns) if path.is_file() else read_arpa(Path(own))
+            )
+        if options.plain:
+            lm = model.plain_lm if own is None else EventLM(own, model.events[:1])
+            sources = None, None
+        else:
+            lm = model.event_model.lm if own is None else EventLM(own, model.events)
+            sources = model.event_model, model.word_timing
+        self.chooser = WordChooser(lm, *sources, engine, pruning, options.nbest)
+        self.unknown, self.words = Counter[str](), 0
+        self._told: set[str] = set()
+
+    def weights(self, dialect: str) -> Weights:
+        options = self.options
+        weights = options.weights or self.model.weights.get(dialect, {}).get(
+            "plain" if options.plain else "full"
+        )
+        share = options.lm_weight
+        if weights is None:
+            weights = Weights() if options.plain else UNTUNED
+            share = OWN_LM_SHARE if share is None and options.lm is not None else share
+        if options.lm is not None:  # the penalty was tuned on the words that our own n-gram lacks
+            weights = weights._replace(unknown_penalty=0.0)
+        return weights if share is None else weights.with_lm(share)
+
+    def search(
+        self, lattice: Lattice, frames: Tensor | None, factors: Floats, wanted: Floats
+    ) -> Search:
+        graph = graph_of(lattice, factors, self.chooser.pruning)
+        start, end = graph.times[:2, graph.best]
+        where = f"{lattice.origin}: lattice {lattice.id}"
+        if len(start) >= 10 and 0 < _FASTEST_WORDS_PER_SECOND * (end[-1] - start[0]) < len(start):
+            rate = len(start) / (end[-1] - start[0])
+            log.warning("%s has %.0f words a second; is the frame shift 0.03 or 0.04?", where, rate)
+        if frames is not None and not (lattice.segment and lattice.segment.end):
+            check_covered(lattice, frames)
+        voice = matching_voice(
+            frames, start, end, lattice.segment and lattice.segment.channel, True, where
+        )
+        return self.chooser.search(graph, voice, factors, wanted)
+
+    def rescore(self, lattice: Lattice, frames: Tensor | None) -> Rescored:
+        options, weights = self.options, self.weights(lattice.dialect)
+        factors = weights.on(lattice, options.acoustic_scale, options.word_penalty)
+        told = (
+            f"{lattice.dialect} lattices: acoustic scale {factors[ACOUSTIC]:.4g}, word penalty "
+            f"{0 - factors[WORDS]:.3g}, LM weight {weights.lm:.3g}; {lattice.assumptions}"
+        )
+        if told not in self._told:
+            self._told.add(told)
+            log.info("%s", told.rstrip("; "))
+        search = self.search(lattice, frames, factors, factors)
+        best, *rest = np.argsort(-search.scores @ factors, kind="stable")[: options.nbest]
+        hypotheses = [search.hypothesis(best, factors, self.chooser.engine)]
+        hypotheses += [search.hypothesis(index, factors) for index in rest]
+        written = [word.word for word in hypotheses[0].words]
+        self.words += len(written)
+        self.unknown.update(
+            w for w in written if self.chooser.lm.label(normal_form(w), w) == UNKNOWN
+        )
+        exact = self.chooser.pruning == EXACT
+        return Rescored(
+            search.graph.lattice,
+            tuple(hypotheses),
+            float(factors[ACOUSTIC]),
+            rescored_lattice(search, factors, exact) if options.lattices else None,
+            None if lattice.segment else frames,
+        )
+
+    def report_unknown(self) -> None:
+        if count := self.unknown.total():
+            commonest = ", ".join(word for word, _ in self.unknown.most_common(5))
+            doubt = 2 * count > self.words >= 10
+            log.log(
+                logging.WARNING if doubt else logging.INFO,
+                "%d of %d words are outside the LM and scored as rare words (%s)%s",
+                count, self.words, commonest, "; is it the wrong symbol table or language?" * doubt,
+            )  # fmt: skip

@@ -1,0 +1,162 @@
+"""A lattice pruned, and folded so that each word knows when the next one starts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from rescoring.fsa import Fsas
+from rescoring.fsa.search import arc_deficits
+from rescoring.lattice import Floats, Ints, Lattice, connected
+from rescoring.spelling import is_word
+from rescoring.streams import Flags
+
+_ROUNDING = 1e-6
+# A run of wordless arcs from some node: where it ends, by how much it falls short of the node's
+# best continuation, its scores, its first arc, and the run that is the rest of it.
+_RUN = np.dtype(
+    [
+        ("node", "i8"),
+        ("slack", "f8"),
+        ("acoustic", "f8"),
+        ("lm", "f8"),
+        ("arc", "i4"),
+        ("rest", "i4"),
+    ]
+)
+
+
+def word_arcs(lattice: Lattice) -> Flags:
+    return np.array([is_word(word) for word in lattice.words])[lattice.label]
+
+
+def first_pass_deficits(lattice: Lattice, acoustic_scale: float, word_penalty: float) -> Floats:
+    score = acoustic_scale * lattice.acoustic + lattice.lm - word_penalty * word_arcs(lattice)
+    return arc_deficits(Fsas.single(lattice.source, lattice.target, lattice.label, score))
+
+
+def pruned(lattice: Lattice, deficits: Floats, most: float) -> tuple[Lattice, float]:
+    """About `most` arcs, those on the first pass's best paths; and the beam that leaves them."""
+    if len(deficits) <= most:
+        return lattice, np.inf
+    beam = float(np.partition(deficits, int(most))[int(most)]) + _ROUNDING
+    return connected(lattice.with_arcs(deficits <= beam), 0, lattice.num_nodes - 1), beam
+
+
+@dataclass(frozen=True, eq=False)
+class WordGraph:
+    """A link is a word's arc and the best wordless run from there to a node at which a word
+    starts, or to the end. The opening links, which come first, have a run and no word."""
+
+    lattice: Lattice
+    arc: Ints  # (link,) the word's arc; -1 in an opening link
+    run: Ints  # (link,)
+    runs: NDArray[np.void]
+    best: Ints  # the links of the first pass's best path that have words
+
+    @cached_property
+    def next_node(self) -> Ints:
+        return self.runs["node"][self.run].astype(np.int32)
+
+    @cached_property
+    def label(self) -> Ints:
+        return np.append(self.lattice.label, np.int32(0))[self.arc]
+
+    @cached_property
+    def times(self) -> Floats:
+        """(3, link): start, end and next start; NaN where unknown."""
+        lattice = self.lattice
+        if lattice.times is None:
+            return np.full((3, len(self.arc)), np.nan)
+        next_start = lattice.times[self.next_node]
+        end = next_start if lattice.starts_only else lattice.times[lattice.target[self.arc]]
+        last = self.next_node == lattice.num_nodes - 1
+        times = np.stack(
+            [lattice.times[lattice.source[self.arc]], end, np.where(last, np.nan, next_start)]
+        )
+        return np.where(self.arc < 0, np.nan, times)
+
+    def first_pass(self, name: str) -> Floats:
+        """Each link's `acoustic` or `lm` score."""
+        return np.append(getattr(self.lattice, name), 0.0)[self.arc] + self.runs[name][self.run]
+
+    def wordless_arcs(self, link: int) -> list[int]:
+        arcs, run = [], self.runs[self.run[link]]
+        while run["arc"] >= 0:
+            arcs.append(int(run["arc"]))
+            run = self.runs[run["rest"]]
+        return arcs
+
+    def path(self, links: Ints) -> Ints:
+        """The lattice's arcs along these links."""
+        arcs = [arc for link in links for arc in (self.arc[link], *self.wordless_arcs(link))]
+        return np.array([arc for arc in arcs if arc >= 0], np.int32)
+
+
+def folded(lattice: Lattice, deficits: Floats, beam: float, most_runs: int) -> WordGraph:
+    """Keep the links within `beam` of the best path, and at most `most_runs` from one node."""
+    spoken, nodes = word_arcs(lattice), lattice.num_nodes
+    of_node = np.full(nodes, np.inf)
+    np.minimum.at(of_node, lattice.source, deficits)
+    slack = deficits - of_node[lattice.source]
+    exit_slack = np.append(np.full(nodes - 1, np.inf), 0.0)
+    np.minimum.at(exit_slack, lattice.source[spoken], slack[spoken])
+    wordless = np.flatnonzero(~spoken)
+    wordless = wordless[np.argsort(-lattice.source[wordless], kind="stable")]
+    bounds, runs = _runs(
+        wordless, lattice.source, lattice.target, lattice.acoustic, lattice.lm, slack, exit_slack, beam, most_runs
+    )  # fmt: skip
+    arcs = np.append(-1, np.flatnonzero(spoken))
+    ends = np.append(lattice.target, 0)[arcs]
+    counts = bounds[ends] - bounds[ends + 1]
+    arc = np.repeat(arcs, counts)
+    run = np.arange(len(arc)) + np.repeat(bounds[ends + 1] - (counts.cumsum() - counts), counts)
+    deficit = np.append(deficits, 0.0)[arc] + runs["slack"][run]
+    kept = deficit <= beam + _ROUNDING
+    arc, run, deficit = arc[kept].astype(np.int32), run[kept].astype(np.int32), deficit[kept]
+    best, node = [], -1
+    for link in np.flatnonzero(deficit <= _ROUNDING):  # in order; ties leave several best paths
+        if (lattice.source[arc[link]] if arc[link] >= 0 else -1) == node:
+            best.append(link)
+            node = runs["node"][run[link]]
+    return WordGraph(lattice, arc, run, runs, np.array(best[1:], np.int32))
+
+
+@numba.njit(cache=True, nogil=True)
+def _runs(
+    wordless: NDArray[np.int64], source: Ints, target: Ints, acoustic: Floats, lm: Floats,
+    slack: Floats, exit_slack: Floats, beam: float, most: int,
+) -> tuple[NDArray[np.int64], NDArray[np.void]]:  # fmt: skip
+    """From the last node to the first; a node's runs are bounds[node + 1] : bounds[node]."""
+    nodes = len(exit_slack)
+    bounds, runs = np.zeros(nodes + 1, np.int64), np.empty(2 * nodes, _RUN)
+    place, end, next_arc = np.full(nodes, -1), 0, 0
+    for node in range(nodes - 1, -1, -1):
+        first = end
+        if end + nodes + 1 > len(runs):  # a node has at most one run to each other
+            runs = np.concatenate((runs, runs))
+        if exit_slack[node] < np.inf:
+            empty, end = runs[end], end + 1
+            empty["node"], empty["slack"], empty["acoustic"] = node, exit_slack[node], 0.0
+            empty["lm"], empty["arc"], empty["rest"] = 0.0, -1, -1
+        while next_arc < len(wordless) and source[wordless[next_arc]] == node:
+            arc, next_arc = wordless[next_arc], next_arc + 1
+            for index in range(bounds[target[arc] + 1], bounds[target[arc]]):
+                rest = runs[index]
+                to, worse = rest["node"], slack[arc] + rest["slack"]
+                if worse > beam or (place[to] >= first and runs[place[to]]["slack"] <= worse):
+                    continue
+                if place[to] < first:
+                    place[to], end = end, end + 1
+                run = runs[place[to]]
+                run["node"], run["slack"], run["arc"], run["rest"] = to, worse, arc, index
+                run["acoustic"], run["lm"] = acoustic[arc] + rest["acoustic"], lm[arc] + rest["lm"]
+        if end - first > most:
+            order = first + np.argsort(runs[first:end]["slack"])
+            place[runs[first:end]["node"]] = -1
+            runs[first:end] = runs[order]
+            end = first + most
+        bounds[node] = end
+    return bounds, runs[:end]
