@@ -103,7 +103,6 @@ def train_punctuated(
         checkpoint=work / "checkpoints",
         device=device,
         start=model,
-        word_errors=False,
     )
     reader.save(work / "acts_punctuated")
     return reader

@@ -45,17 +45,16 @@ def act_posteriors(
     kept = min(_CANDIDATES, acts)
     act = np.argpartition(-(scores + prior), kept - 1, axis=1)[:, :kept].ravel()  # (arc,)
     step = np.repeat(np.arange(size), kept)
-    label = (
-        act + 1 if grammar is None else _labels(grammar, acts)[evidence.new_speaker[step] * 1, act]
-    )
-    fsas, origin = (
-        Fsas.chains(evidence.lengths, step, label, scores[step, act]),
-        np.arange(len(act)),
-    )
+    fsas = Fsas.chains(evidence.lengths, step, act + 1, scores[step, act])
+    cell = step * acts + act
     if grammar is not None:
-        fsas, origin = engine.compose(fsas, grammar.grammar, weights["grammar"], _PRUNING)
-    cell = (step * acts + act)[origin]
-    return np.bincount(cell, engine.arc_posteriors(fsas), size * acts).reshape(size, acts)
+        label = _labels(grammar, acts)[evidence.new_speaker[step].astype(int), act]
+        fsas, origin = engine.compose(
+            fsas._replace(label=label), grammar.grammar, weights["grammar"], _PRUNING
+        )
+        cell = cell[origin]
+    posteriors: np.ndarray = np.bincount(cell, engine.arc_posteriors(fsas), size * acts)
+    return posteriors.reshape(size, acts)
 
 
 def _labels(grammar: NgramLM, acts: int) -> Ints:

@@ -41,9 +41,9 @@ def _abutting(talk: Talk) -> Talk:
     return talk._replace(end=np.where(continues, following, talk.end))
 
 
-def degraded(talk: Talk, word_errors: bool, random: np.random.Generator) -> Talk:
+def degraded(talk: Talk, random: np.random.Generator) -> Talk:
     """One draw of the conditions that a model must serve."""
-    if word_errors and random.random() < _WITH_ERRORS:
+    if random.random() < _WITH_ERRORS:
         talk = with_word_errors(talk, random)
     style = random.choice(
         ["aligner", "abutting", "spikes", "starts", "none"], p=[0.7, 0.08, 0.05, 0.05, 0.12]

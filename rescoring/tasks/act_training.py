@@ -69,12 +69,10 @@ def train_acts(
     checkpoint: Path | None = None,
     device: str = "cpu",
     start: ActModel | None = None,
-    word_errors: bool = True,
 ) -> ActModel:
     """Sentences without an act serve as context only. `checkpoint` is a folder to resume from.
 
-    With `start`, the tags are that model's, and a copy of its tagger is fine-tuned. Without
-    `word_errors`, none are simulated: that is for a model that will only read people's transcripts.
+    With `start`, the tags are that model's, and a copy of its tagger is fine-tuned.
     """
     found = {s.act for transcript in train for s in transcript.sentences if s.act is not None}
     tags = tuple(sorted(found)) if start is None else start.tags
@@ -87,9 +85,8 @@ def train_acts(
             "hold out some recordings with acts"
         )
     random = np.random.default_rng(0)
-    drawn = _drawn(fitting, word_errors, random)
-    if word_errors:
-        held_out += [_Labelled(with_word_errors(talk, random), acts) for talk, acts in held_out]
+    drawn = _drawn(fitting, random)
+    held_out += [_Labelled(with_word_errors(talk, random), acts) for talk, acts in held_out]
     counts = 1.0 + sum(np.bincount(acts[acts >= 0], minlength=len(tags)) for _, acts in fitting)
 
     torch.manual_seed(0)
@@ -108,7 +105,7 @@ def train_acts(
     ):
         name = hashlib.sha256(repr((_RECIPE, data, tags, schedule)).encode()).hexdigest()[:16]
         path = checkpoint and checkpoint / f"{type(network).__name__}-{name}.safetensors"
-        _fit(network.to(device), units, fitting, held_out, word_errors, schedule, path)
+        _fit(network.to(device), units, fitting, held_out, schedule, path)
 
     model = ActModel(
         tags,
@@ -137,10 +134,8 @@ def _labelled(
     return recordings
 
 
-def _drawn(
-    recordings: Sequence[_Labelled], word_errors: bool, random: np.random.Generator
-) -> list[_Labelled]:
-    return [_Labelled(degraded(talk, word_errors, random), acts) for talk, acts in recordings]
+def _drawn(recordings: Sequence[_Labelled], random: np.random.Generator) -> list[_Labelled]:
+    return [_Labelled(degraded(talk, random), acts) for talk, acts in recordings]
 
 
 def _digest(recordings: Sequence[_Labelled], units: Units, start: ActModel | None) -> str:
@@ -177,7 +172,6 @@ def _fit(
     units: Units,
     fitting: Sequence[_Labelled],
     held_out: Sequence[_Labelled],
-    word_errors: bool,
     schedule: Schedule,
     checkpoint: Path | None,
 ) -> None:
@@ -189,7 +183,7 @@ def _fit(
 
     def batches(random: np.random.Generator) -> list[_Batch]:
         shuffled = [fitting[n] for n in random.permutation(len(fitting))]
-        stream = stream_of(_drawn(shuffled, word_errors, random))
+        stream = stream_of(_drawn(shuffled, random))
         size = min(_WINDOW, len(stream.acts))
         starts = np.minimum(np.arange(0, len(stream.acts), size), len(stream.acts) - size)
         count = min(len(starts), max(_LEAST_BATCHES, len(starts) // _WINDOWS_A_BATCH))

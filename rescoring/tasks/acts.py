@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class ActModel:
         alternatives: Sequence[Alternatives] | None = None,
         frames: Frames | None = None,
         sources: Collection[str] = BEST,
-        grammar_order: int = 3,
+        grammar_order: int = 2,
     ) -> list[str]:
         """The act with the highest of `posteriors` for each sentence."""
         posteriors = self.posteriors(
@@ -96,7 +96,7 @@ class ActModel:
         alternatives: Sequence[Alternatives] | None = None,
         frames: Frames | None = None,
         sources: Collection[str] = BEST,
-        grammar_order: int = 3,
+        grammar_order: int = 2,
     ) -> Floats:
         """(sentence, act), for one recording's sentences of all speakers, given in time order.
 
@@ -200,10 +200,7 @@ class ActModel:
             load_weights(prosody, folder / "prosody.safetensors")
             load_weights(tagger, folder / "tagger.safetensors")
             log_prior = np.array(config["log_prior"], np.float64).reshape(len(tags))
-            weights = {
-                system: {name: float(weight) for name, weight in by_name.items()}
-                for system, by_name in config["weights"].items()
-            }
+            weights = _checked_weights(config["weights"])
         except InputError:
             raise
         except (
@@ -229,6 +226,16 @@ class ActModel:
             tagger.to(device),
             weights,
         )
+
+
+def _checked_weights(stored: Mapping[str, Weights]) -> dict[str, Weights]:
+    weights: dict[str, Weights] = {}
+    for sources, order in product(SYSTEMS, GRAMMAR_ORDERS):
+        system, names = system_name(sources, order), (*sources, "grammar") if order else sources
+        weights[system] = {name: float(stored[system][name]) for name in names}
+        if not all(0 <= weight < np.inf for weight in weights[system].values()):
+            raise ValueError("a weight is negative or not finite")
+    return weights
 
 
 def _lm_path(folder: Path, name: str) -> Path:

@@ -1,3 +1,4 @@
+import json
 import logging
 import random
 import shutil
@@ -142,7 +143,7 @@ def test_alternatives_stand_for_the_words_where_there_are_any(model, engine):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sources": ["pitch"]}, "no act system pitch/3"),
+        ({"sources": ["pitch"]}, "no act system pitch/2"),
         ({"grammar_order": 4}, "from 0 to 3"),
         ({"alternatives": []}, "1 sentences but 0 lists"),
         ({"alternatives": [[(["a"], float("nan"))]]}, "sentence 1 have no finite"),
@@ -180,6 +181,16 @@ def test_a_truncated_or_missing_file_is_reported(saved, tmp_path, name):
         ActModel.load(folder)
     (folder / name).unlink()
     with pytest.raises(InputError, match=r"cannot be read|incomplete"):
+        ActModel.load(folder)
+
+
+@pytest.mark.parametrize("weights", [{}, {"lm": float("nan")}, {"lm": -1}])
+def test_missing_or_impossible_weights_are_reported(saved, tmp_path, weights):
+    folder = shutil.copytree(saved, tmp_path / "acts")
+    config = json.loads((saved / "config.json").read_text())
+    config["weights"]["lm/0"] = weights
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="damaged"):
         ActModel.load(folder)
 
 
