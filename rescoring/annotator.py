@@ -1,5 +1,6 @@
 """From words, their times and the audio to sentences with their annotations."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,11 +11,12 @@ from torch import Tensor
 from rescoring.errors import InputError
 from rescoring.fsa import Engine, Pruning
 from rescoring.hearing import matching_voice
-from rescoring.lattice import Floats, Rescored
+from rescoring.lattice import Floats, Hypothesis
 from rescoring.model import Model
 from rescoring.prosody.boundaries import FeatureSet
 from rescoring.prosody.speaker import Voice
 from rescoring.streams import streams_of
+from rescoring.tasks.act_alternatives import sentence_alternatives
 from rescoring.tasks.events import SYSTEMS, Question, Sources, decide
 from rescoring.tasks.sentences import allowed_events, bare, edited_spans
 from rescoring.transcript import Sentence, Transcript
@@ -36,7 +38,8 @@ class AnnotateOptions:
 class Heard(NamedTuple):
     transcript: Transcript
     frames: Tensor | None
-    results: Sequence[Rescored] = ()  # the lattices that its words were chosen from
+    # If its words were chosen from lattices: each one's speaker and hypotheses, in order of time.
+    utterances: Sequence[tuple[str | None, Sequence[Hypothesis]]] = ()
 
 
 @dataclass(frozen=True)
@@ -126,9 +129,20 @@ class Annotator:
             return tuple(sentences)
         system = SYSTEMS[self.options.system]
         used = {"lm": system.lm, "prosody": system.classifier, "tagger": system.tagger}
+        owners: dict[str | None, deque[int]] = defaultdict(deque)
+        for number, sentence in enumerate(sentences):
+            owners[sentence.speaker] += [number] * len(sentence.words)
+        utterances = [
+            (
+                [owners[speaker].popleft() for _ in hypotheses[0].words],
+                [([word.word for word in h.words], h.score) for h in hypotheses],
+            )
+            for speaker, hypotheses in heard.utterances
+        ]
         acts = self.model.acts.tag(
             sentences,
             self.engine,
+            alternatives=sentence_alternatives(len(sentences), utterances) if utterances else None,
             frames=heard.frames,
             sources=tuple(name for name in used if used[name]),
         )

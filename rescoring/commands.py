@@ -83,7 +83,7 @@ def rescore(options: Namespace, report: Report) -> None:
     )
     settings = RescoreOptions(
         options.lm, options.lm_weight, options.acoustic_scale, options.word_penalty, options.plain,
-        nbest=options.nbest if "nbest" in wanted else 1,
+        nbest=options.nbest if "nbest" in wanted else None,
         lattices=bool(wanted & of_lattices - {"nbest"}),
     )  # fmt: skip
     symbols = read_symbols(options.words) if options.words else None

@@ -142,6 +142,7 @@ def _recordings(results: Iterable[Rescored | InputError]) -> Iterator[Heard | In
         elif (segment := result.first_pass.segment) is None:
             yield _joined([result])
         else:
+            # Held until the end, so without its arcs.
             slim = replace(result, first_pass=result.first_pass.with_arcs([0]), lattice=None)
             parts.setdefault(segment.recording, []).append(slim)
     yield from map(_joined, parts.values())
@@ -156,10 +157,12 @@ def _joined(results: Sequence[Rescored]) -> Heard:
     results = sorted(results, key=lambda result: (segment(result).start, result.first_pass.id))
     several_channels = len({segment(result).channel for result in results}) > 1
     words: dict[tuple[str | None, int | None], list[Word]] = {}
+    utterances = []
     for result in results:
         speaker, channel = segment(result).speaker, segment(result).channel
         speaker = str(channel) if speaker is None and several_channels else speaker
         words.setdefault((speaker, channel), []).extend(result.hypotheses[0].words)
+        utterances.append((speaker, result.hypotheses))
     sentences = [
         Sentence(tuple(said), speaker, channel=channel)
         for (speaker, channel), said in words.items()
@@ -169,7 +172,7 @@ def _joined(results: Sequence[Rescored]) -> Heard:
     transcript = Transcript(
         first.recording, tuple(sentences), results[0].first_pass.origin, first.audio
     )
-    return Heard(transcript, results[0].frames, results)
+    return Heard(transcript, results[0].frames, utterances)
 
 
 def _distinct(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:

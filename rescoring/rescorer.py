@@ -36,7 +36,7 @@ class RescoreOptions:
     acoustic_scale: float | None = None
     word_penalty: float | None = None
     plain: bool = False  # an event-free n-gram alone
-    nbest: int = 1  # how many hypotheses to return
+    nbest: int | None = None  # hypotheses to return: 1, or 10 if dialog acts will sum over them
     lattices: bool = False  # also return the rescored lattices
     weights: Weights | None = None  # in place of the model's
 
@@ -47,7 +47,7 @@ class RescoreOptions:
             raise InputError(f"the acoustic scale must be 0 or more, not {self.acoustic_scale}")
         if not math.isfinite(self.word_penalty or 0):
             raise InputError(f"the word penalty must be a number, not {self.word_penalty}")
-        if not 1 <= self.nbest <= 10_000:
+        if self.nbest is not None and not 1 <= self.nbest <= 10_000:
             raise InputError(f"the number of hypotheses must be from 1 to 10,000, not {self.nbest}")
 
 
@@ -74,7 +74,8 @@ class Rescorer:
         else:
             lm = model.event_model.lm if own is None else EventLM(own, model.events)
             sources = model.event_model, model.word_timing
-        self.chooser = WordChooser(lm, *sources, engine, pruning, options.nbest)
+        nbest = options.nbest or (10 if model.config["acts"] and not options.plain else 1)
+        self.chooser = WordChooser(lm, *sources, engine, pruning, nbest)
         self.unknown, self.words = Counter[str](), 0
         self._told: set[str] = set()
 
@@ -118,7 +119,7 @@ class Rescorer:
             self._told.add(told)
             log.info("%s", told.rstrip("; "))
         search = self.search(lattice, frames, factors, factors)
-        best, *rest = np.argsort(-search.scores @ factors, kind="stable")[: options.nbest]
+        best, *rest = np.argsort(-search.scores @ factors, kind="stable")[: self.chooser.nbest]
         hypotheses = [search.hypothesis(best, factors, self.chooser.engine)]
         hypotheses += [search.hypothesis(index, factors) for index in rest]
         written = [word.word for word in hypotheses[0].words]

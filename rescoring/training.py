@@ -286,7 +286,7 @@ def _train(
             corpus.transcripts,
             dev.transcripts,
             frames=frames,
-            checkpoint=stage.parent / "acts",
+            checkpoint=stage.parent / "checkpoints",
             device=device,
         )
         acts.save(folder / files.ACTS)

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recipes.switchboard.calls import Supervision
-from rescoring.alignment import align
 from rescoring.counts import Errors, bootstrap_interval
 from rescoring.errors import InputError
 from rescoring.files import read_text
 from rescoring.formats.records import json_records
-from rescoring.formats.transcripts import read_transcripts
 from rescoring.fsa import Engine, choose_engine
+from rescoring.inputs import good, transcripts_from
 from rescoring.prosody.utterances import Frames
 from rescoring.spelling import split_mark
+from rescoring.tasks.act_alternatives import sentence_alternatives
 from rescoring.tasks.act_training import train_acts
 from rescoring.tasks.acts import PUBLISHED, ActModel, Alternatives
 from rescoring.transcript import Seconds, Sentence, Transcript, Word
@@ -36,7 +36,6 @@ _ROWS = {"lm": ("lm",), "prosody": ("prosody",), "both": PUBLISHED}
 _COLUMNS = {"no_grammar": 0, "unigram": 1, "bigram": 2, "trigram": 3}
 _REACH: Seconds = 0.1  # a word further from every sentence of its side is the other side's echo
 _LOG_RANK_WEIGHT = -0.7  # Watson scores only its best hypothesis; each further one counts half
-_MOST_ALTERNATIVES = 10  # of a sentence that spans several of Watson's results
 
 
 class Call(NamedTuple):
@@ -147,10 +146,7 @@ def _summary(calls: Sequence[Call], tags: Sequence[Sequence[str]]) -> dict[str, 
 
 
 def _transcripts(manifest: Path) -> Iterator[Transcript]:
-    for transcript in read_transcripts(manifest):
-        if isinstance(transcript, InputError):
-            raise transcript
-        yield transcript
+    return good(transcripts_from(manifest))
 
 
 def _supervisions(manifest: Path) -> dict[str, list[Supervision]]:
@@ -190,7 +186,7 @@ def recognized(true: Call, results: Sequence[Supervision]) -> Call:
         if sentence.start is not None and sentence.end is not None:
             spans[sentence.speaker].append((sentence.start, sentence.end, index))
     words: list[list[Word]] = [[] for _ in true.sentences]
-    alternatives: list[Alternatives] = [[((), 0.0)] for _ in true.sentences]
+    utterances = []
     for result in results:
         best = [Word(w, start, start + span) for w, start, span, *_ in result["alignment"]["word"]]
         owners = [
@@ -200,15 +196,11 @@ def recognized(true: Call, results: Sequence[Supervision]) -> Call:
         for word, owner in zip(best, owners, strict=True):
             if owner is not None:
                 words[owner].append(word)
-        pieces = [
-            _cut(hypothesis["text"].split(), [word.word for word in best], owners)
-            for hypothesis in result["custom"]["alternatives"]
-        ]
-        for owner in set(owners):
-            if owner is not None:
-                alternatives[owner] = _extended(alternatives[owner], [p[owner] for p in pieces])
+        texts = [hypothesis["text"].split() for hypothesis in result["custom"]["alternatives"]]
+        ranked = [[word.word for word in best], *texts[1:]]
+        utterances.append((owners, [(text, n * _LOG_RANK_WEIGHT) for n, text in enumerate(ranked)]))
     sentences = [replace(s, words=tuple(own)) for s, own in zip(true.sentences, words, strict=True)]
-    return Call(sentences, alternatives, true.frames)
+    return Call(sentences, sentence_alternatives(len(sentences), utterances), true.frames)
 
 
 def _owner(spans: Sequence[tuple[Seconds, Seconds, int]], moment: Seconds) -> int | None:
@@ -218,25 +210,3 @@ def _owner(spans: Sequence[tuple[Seconds, Seconds, int]], moment: Seconds) -> in
         default=(np.inf, None),
     )
     return index if distance <= _REACH else None
-
-
-def _cut(
-    hypothesis: Sequence[str], best: Sequence[str], owners: Sequence[int | None]
-) -> dict[int | None, list[str]]:
-    """Each word goes where its partner in the best hypothesis went, or else the word before."""
-    pieces, owner = defaultdict(list), owners[0]
-    for source, target in align(best, hypothesis):
-        if source is not None:
-            owner = owners[source]
-        if target is not None:
-            pieces[owner].append(hypothesis[target])
-    return pieces
-
-
-def _extended(so_far: Alternatives, ranked: Sequence[Sequence[str]]) -> Alternatives:
-    joined: dict[tuple[str, ...], float] = defaultdict(lambda: -np.inf)
-    for words, log_weight in so_far:
-        for rank, piece in enumerate(ranked):
-            key = (*words, *piece)
-            joined[key] = float(np.logaddexp(joined[key], log_weight + rank * _LOG_RANK_WEIGHT))
-    return sorted(joined.items(), key=lambda item: -item[1])[:_MOST_ALTERNATIVES]

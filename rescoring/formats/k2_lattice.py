@@ -18,7 +18,7 @@ from rescoring.errors import InputError
 from rescoring.files import read_bytes, recording_id, replacing
 from rescoring.formats.k2_frames import FrameLattice, check_duration, word_lattice
 from rescoring.formats.k2_spelling import Tables, read_lexicon
-from rescoring.formats.kaldi import _written_words
+from rescoring.formats.kaldi import written_words
 from rescoring.formats.kaldi_data import read_symbols, segment_of
 from rescoring.formats.lattice_text import lattice_to_write, word_labels
 from rescoring.lattice import Ints, Lattice, Rescored
@@ -237,7 +237,7 @@ def write_k2(
         if symbols is None:
             labels = [known.setdefault(word, len(known)) for word in lattice.words]
         else:
-            labels = [int(word) for word in _written_words(lattice, symbols)]
+            labels = [int(word) for word in written_words(lattice, symbols)]
         order, end = np.argsort(lattice.source, kind="stable"), lattice.num_nodes - 1
         scores = (lattice.acoustic_scale * lattice.acoustic + lm).astype(np.float32)
         columns = lattice.source, lattice.target, np.take(labels, lattice.label), scores.view("i4")

@@ -167,7 +167,7 @@ def write_kaldi(
     """A compact text archive. Kaldi's tools read it only with `symbols`, which gives word ids."""
     for result in results:
         lattice, lm = lattice_to_write(result)
-        words = _written_words(lattice, symbols)
+        words = written_words(lattice, symbols)
         ids = _transition_ids(lattice, frame_shift or FRAME_SHIFT)
         order = np.argsort(lattice.source, kind="stable")  # the first line names the start
         columns = lattice.source, lattice.target, lattice.label, 0.0 - lm, 0.0 - lattice.acoustic
@@ -181,7 +181,7 @@ def write_kaldi(
         stream.write(f"{lattice.num_nodes - 1}\n\n")
 
 
-def _written_words(lattice: Lattice, symbols: Mapping[int, str] | None) -> list[str]:
+def written_words(lattice: Lattice, symbols: Mapping[int, str] | None) -> list[str]:
     if symbols is None:
         return [one_field(word) or "<eps>" for word in lattice.words]
     wanted = set(lattice.words)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rescoring.fsa.batch import Fsas, Pruning
 from rescoring.fsa.grammar import Grammar, advance
-from rescoring.lattice import Floats, Ints
+from rescoring.lattice import Ints
 
 _TOKEN = np.dtype([("forward", "f8"), ("state", "i4"), ("rank", "i4")])
 _ARC = np.dtype([("score", "f8"), ("source", "i4"), ("target", "i4"), ("origin", "i8")])

@@ -1,0 +1,167 @@
+"""Rescoring against the enumeration of every path and every event sequence."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rescoring.fsa import EXACT, Fsas, embedded
+from rescoring.lattice import Lattice, connected
+from rescoring.lm import estimate
+from rescoring.prosody.timing import Pace
+from rescoring.rescorer import RescoreOptions, Rescorer
+from rescoring.tasks.weights import Weights
+from rescoring.tasks.word_graph import first_pass_deficits, pruned
+
+WORDS = ["", "<sil>", "we", "sail", "row"]
+TEXT = ["we sail , we row .", "row . sail ?", "we row , row , row .", "sail we sail"]
+LM = estimate([line.split() for line in TEXT], order=3)
+seeds = st.integers(0, 10**6)
+
+
+def random_lattice(seed):
+    rng = np.random.default_rng(seed)
+    pairs = [(n, n + 1) for n in range(4)] + [
+        sorted(rng.choice(5, 2, replace=False)) for _ in range(6)
+    ]
+    source, target = np.array(pairs, np.int32).T
+    label = rng.integers(len(WORDS), size=10).astype(np.int32)
+    times = np.cumsum(rng.integers(5, 50, 5)) / 100
+    scores = rng.normal(-20, 10, 10), rng.normal(-2, 1, 10)
+    return connected(
+        Lattice("x", "x", "htk", WORDS, source, target, label, *scores, times, 0.1), 0, 4
+    )
+
+
+def paths(lattice, node=0):
+    if node == lattice.num_nodes - 1:
+        yield []
+    for arc in np.flatnonzero(lattice.source == node):
+        yield from ([arc, *rest] for rest in paths(lattice, lattice.target[arc]))
+
+
+def spoken(lattice, path):
+    return [arc for arc in path if lattice.label[arc] > 1]
+
+
+def words_of(lattice, path):
+    return tuple(WORDS[lattice.label[arc]] for arc in spoken(lattice, path))
+
+
+def times_of(lattice, path):
+    arcs = spoken(lattice, path)
+    return lattice.times[lattice.source[arcs]], lattice.times[lattice.target[arcs]]
+
+
+def summed(words, tokens, event_scores=None):
+    scores = []
+    for events in itertools.product(range(len(tokens)), repeat=len(words)):
+        string = [t for word, e in zip(words, events, strict=True) for t in (word, tokens[e]) if t]
+        heard = 0 if event_scores is None else event_scores[range(len(words)), events].sum()
+        scores.append(LM.log_probs(string).sum() + heard)
+    return np.logaddexp.reduce(scores)
+
+
+def first_pass(lattice, path, share=1.0):
+    return 0.1 * lattice.acoustic[path].sum() + share * lattice.lm[path].sum()
+
+
+def rescored(english, engine, lattice, **options):
+    settings = RescoreOptions(lm=LM, nbest=100, lattices=True, **options)
+    return Rescorer(english, settings, engine, EXACT).rescore(lattice, None)
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_each_string_scores_its_best_alignment_and_the_sum_over_events(
+    english, engine, plain, seed
+):
+    lattice, expected = random_lattice(seed), {}
+    for path in paths(lattice):
+        words = words_of(lattice, path)
+        expected[words] = max(expected.get(words, -np.inf), first_pass(lattice, path, 0.4))
+    tokens = [""] if plain else ["", ",", ".", "?"]
+    expected = {w: s + 0.6 * summed(w, tokens) - 0.5 * len(w) for w, s in expected.items()}
+    result = rescored(
+        english, engine, lattice, plain=plain, weights=Weights(lm=0.6, word_penalty=0.5)
+    )
+    found = {tuple(word.word for word in h.words): h.score for h in result.hypotheses}
+    assert found == pytest.approx(expected, abs=1e-3)
+    assert list(found) == sorted(expected, key=expected.get, reverse=True)
+    for hypothesis in result.hypotheses:
+        assert list(hypothesis.arcs) in list(paths(lattice))
+        assert hypothesis.acoustic == pytest.approx(lattice.acoustic[hypothesis.arcs].sum())
+
+
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_prosody_is_scored_at_the_times_of_each_path(english, engine, seed):
+    lattice, model = random_lattice(seed), english.event_model
+    pace = Pace.of(*times_of(lattice, max(paths(lattice), key=lambda p: first_pass(lattice, p))))
+    for hypothesis in rescored(
+        english, engine, lattice, weights=Weights(lm=1, prosody=1)
+    ).hypotheses:
+        path = list(hypothesis.arcs)
+        start, end = times_of(lattice, path)
+        scores = np.zeros((len(start), 4))  # the last boundary is no evidence
+        if len(start) > 1:
+            scores[:-1] = model.prosody_scores(
+                model.features.of_arcs(start[:-1], end[:-1], start[1:], pace, None)
+            )
+        total = summed(words_of(lattice, path), [event.token for event in english.events], scores)
+        assert hypothesis.score == pytest.approx(first_pass(lattice, path, 0) + total, abs=1e-3)
+
+
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_weight_zero_gives_the_first_pass(english, seed):
+    lattice = random_lattice(seed)
+    every = list(paths(lattice))
+    scores = np.array([first_pass(lattice, path) for path in every])
+    tuned = Weights(0.5, 1, 2, 0, 1, 1, 1, 1)
+    best = rescored(english, embedded, lattice, plain=True, weights=tuned, lm_weight=0).hypotheses[
+        0
+    ]
+    assert list(best.arcs) == every[scores.argmax()]
+    assert best.score == pytest.approx(scores.max())
+
+
+def test_confidence_is_the_share_of_paths_with_that_word_at_that_time(english):
+    arcs = np.array([[0, 0, 0, 1, 2], [1, 2, 2, 3, 3], [2, 2, 3, 4, 4]], np.int32)
+    chances = np.log([0.5, 0.3, 0.2, 1, 1])
+    lattice = Lattice(
+        "x", "x", "htk", WORDS, *arcs, np.zeros(5), chances, np.array([0, 0.3, 0.35, 0.8])
+    )
+    words = rescored(english, embedded, lattice, plain=True, lm_weight=0).hypotheses[0].words
+    assert [(word.word, word.confidence) for word in words] == [("we", 0.8), ("row", 1.0)]
+
+
+@settings(max_examples=20)
+@given(seed=seeds)
+def test_the_rescored_lattice_has_the_best_words_as_its_best_path(english, seed):
+    result = rescored(
+        english, embedded, random_lattice(seed), weights=Weights(lm=0.7, prosody=1, duration=1)
+    )
+    new, best = result.lattice, result.hypotheses[0]
+    fsas = Fsas.single(
+        new.source, new.target, new.label, new.acoustic_scale * new.acoustic + new.lm
+    )
+    (path,) = embedded.best_paths(fsas)
+    assert words_of(new, path) == tuple(word.word for word in best.words)
+    assert fsas.score[path].sum() == pytest.approx(best.score, abs=1e-3)
+    assert new.acoustic[path].sum() == pytest.approx(best.acoustic)
+    assert np.round(times_of(new, path)[1], 4).tolist() == [word.end for word in best.words]
+
+
+@given(seeds)
+def test_pruning_keeps_the_arcs_of_the_best_paths(seed):
+    lattice = random_lattice(seed)
+    kept, beam = pruned(lattice, first_pass_deficits(lattice, 0.1, 0.0), 5)
+    scores = [first_pass(lattice, path) for path in paths(lattice)]
+    near = {
+        a for p, s in zip(paths(lattice), scores, strict=True) if s >= max(scores) - beam for a in p
+    }
+    assert sorted(kept.acoustic) == sorted(lattice.acoustic[list(near)])
