@@ -42,14 +42,10 @@ def _lines(results: Results, indent: str = "") -> Iterable[str]:
             yield f"{indent}{name}: {value}"
         elif "interval" in value:
             figure = value.get("value", value.get("error"))
-            spread = (
-                " (%.1f to %.1f)" % tuple(100 * x for x in value["interval"] or ())
-                if value["interval"]
-                else ""
-            )
-            yield f"{indent}{name}: " + (
-                "none" if figure is None else f"{100 * figure:.2f}{spread}"
-            )
+            shown = "none" if figure is None else f"{100 * figure:.2f}"
+            if interval := value["interval"]:
+                shown += f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+            yield f"{indent}{name}: {shown}"
         else:
             yield f"{indent}{name}"
             yield from _lines(value, indent + "  ")

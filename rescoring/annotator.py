@@ -55,7 +55,7 @@ class Annotator:
         answers = iter(self._sources(questions, self.options.system))
         done = []
         for heard, pairs in zip(batch, asked, strict=True):
-            placed = []
+            placed: list[tuple[int, Sentence]] = []
             for question, voice in pairs:
                 own = self._sentences(question, next(answers), voice)
                 firsts = np.cumsum([0] + [len(sentence.words) for sentence in own[:-1]])

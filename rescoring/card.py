@@ -14,4 +14,5 @@ def model_card(model: Model, description: str) -> str:
         "dialog acts": f"{len(acts.tags)} tags" if acts else "no",
     }
     table = "".join(f"| {name} | {value} |\n" for name, value in rows.items())
-    return f"# Model card\n\n{description.strip() or 'Made by `rescoring train`.'}\n\n| | |\n|---|---|\n{table}"
+    opening = description.strip() or "Made by `rescoring train`."
+    return f"# Model card\n\n{opening}\n\n| | |\n|---|---|\n{table}"

@@ -14,18 +14,30 @@ from rescoring.errors import InputError
 
 
 def _add_outputs(parser: ArgumentParser, suffixes: str) -> None:
-    parser.add_argument("-o", "--output", action="append", type=Path, default=[], metavar="PATH",
-                        help=f"repeatable; {suffixes}; default: text on standard output")  # fmt: skip
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help=f"repeatable; {suffixes}; default: text on standard output",
+    )
     parser.add_argument("--format", help="the output's format, whatever its suffix")
-    parser.add_argument("--system", default="best", metavar="NAME",
-                        help="what annotates: best (default), lm+prosody (faster), lm, prosody, "
-                        "or the published lm+tree and tree")  # fmt: skip
+    parser.add_argument(
+        "--system",
+        default="best",
+        metavar="NAME",
+        help="what annotates: best (default), lm+prosody (faster), lm, prosody, "
+        "or the published lm+tree and tree",
+    )
     parser.add_argument("--no-pruning", dest="prune", action="store_false", help="search exactly")
 
 
 def _add_running(parser: ArgumentParser, model: bool = True) -> None:
-    parser.add_argument("--audio", type=Path, metavar="PATH",
-                        help="a file, or a folder with <recording>.<ext>")  # fmt: skip
+    parser.add_argument(
+        "--audio", type=Path, metavar="PATH", help="a file, or a folder with <recording>.<ext>"
+    )
     parser.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     if model:
         parser.add_argument("--model", type=Path, metavar="DIR", help="default: the English model")
@@ -35,10 +47,17 @@ def _add_running(parser: ArgumentParser, model: bool = True) -> None:
 
 def _add_lattice_reading(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading lattices")
-    group.add_argument("--input-format", choices=("slf", "kaldi", "nbest", "k2"),
-                       help="default: told by the content")  # fmt: skip
-    group.add_argument("--frame-shift", type=float, metavar="SECONDS",
-                       help="Kaldi: 0.01 (default), or 0.03 for chain models; k2: often 0.04")  # fmt: skip
+    group.add_argument(
+        "--input-format",
+        choices=("slf", "kaldi", "nbest", "k2"),
+        help="default: told by the content",
+    )
+    group.add_argument(
+        "--frame-shift",
+        type=float,
+        metavar="SECONDS",
+        help="Kaldi: 0.01 (default), or 0.03 for chain models; k2: often 0.04",
+    )
     for name, meaning in {
         "--words": "the word symbol table",
         "--tokens": "k2: the token symbol table",
@@ -77,36 +96,72 @@ def _parser() -> ArgumentParser:
         "scores", "a path scores S x acoustic + LM - P x words, in natural logs"
     )
     group.add_argument("--lm", type=Path, metavar="ARPA", help=own_lm)
-    group.add_argument("--lm-weight", type=float, metavar="W",
-                       help="its share of the LM score: 1 replaces the first pass's, 0 turns rescoring off")  # fmt: skip
+    group.add_argument(
+        "--lm-weight",
+        type=float,
+        metavar="W",
+        help="its share: 1 replaces the first pass's LM, 0 turns rescoring off",
+    )
     group.add_argument("--acoustic-scale", type=float, metavar="S")
     group.add_argument("--word-penalty", type=float, metavar="P")
-    group.add_argument("--plain", action="store_true",
-                       help="the baseline: an event-free n-gram, with no prosody or annotation")  # fmt: skip
-    group.add_argument("--nbest", type=int, default=10, metavar="N",
-                       help="hypotheses in an N-best output (default: 10)")  # fmt: skip
+    group.add_argument(
+        "--plain",
+        action="store_true",
+        help="the baseline: an event-free n-gram, with no prosody or annotation",
+    )
+    group.add_argument(
+        "--nbest",
+        type=int,
+        default=10,
+        metavar="N",
+        help="hypotheses in an N-best output (default: 10)",
+    )
     _add_lattice_reading(sub)
 
-    sub = command("annotate", "find the sentences, marks, disfluencies and acts of given words", "TRANSCRIPT",
-                  "CTM, JSON Lines, a Lhotse manifest or trn; a folder of them; or -")  # fmt: skip
+    sub = command(
+        "annotate",
+        "find the sentences, marks, disfluencies and acts of given words",
+        "TRANSCRIPT",
+        "CTM, JSON Lines, a Lhotse manifest or trn; a folder of them; or -",
+    )
     _add_outputs(sub, ".txt .jsonl .ctm .trn .csv")
     _add_running(sub)
     sub.add_argument(
         "--keep-sentences", action="store_true", help="the input's segments are the sentences"
     )
 
-    sub = command("features", "extract F0, voicing, energy and rate every 10 ms", "AUDIO",
-                  "audio files, a folder of them or a Lhotse manifest")  # fmt: skip
-    sub.add_argument("-o", "--output", action="append", type=Path, default=[], metavar="DIR",
-                     help="for <id>.npy and a Lhotse manifest; default: a table on standard output")  # fmt: skip
+    sub = command(
+        "features",
+        "extract F0, voicing, energy and rate every 10 ms",
+        "AUDIO",
+        "audio files, a folder of them or a Lhotse manifest",
+    )
+    sub.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="DIR",
+        help="for <id>.npy and a Lhotse manifest; default: a table on standard output",
+    )
     sub.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     sub.add_argument("--jobs", type=int, metavar="N", help="threads; default: one for each core")
 
-    sub = command("train", "train a model", "MANIFEST",
-                  "Lhotse cuts or supervisions, with punctuated text and word alignments")  # fmt: skip
+    sub = command(
+        "train",
+        "train a model",
+        "MANIFEST",
+        "Lhotse cuts or supervisions, with punctuated text and word alignments",
+    )
     sub.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
-    sub.add_argument("--dev", type=Path, action="append", metavar="MANIFEST",
-                     help="to tune on; default: every tenth recording")  # fmt: skip
+    sub.add_argument(
+        "--dev",
+        type=Path,
+        action="append",
+        metavar="MANIFEST",
+        help="to tune on; default: every tenth recording",
+    )
     sub.add_argument(
         "--text", type=Path, nargs="+", default=[], metavar="FILE", help="more punctuated text"
     )
@@ -122,8 +177,14 @@ def _parser() -> ArgumentParser:
     sub = command(
         "tune", "tune the rescoring weights to a recognizer, on its dev set", "LATTICE", lattices
     )
-    sub.add_argument("--reference", type=Path, nargs="+", required=True, metavar="FILE",
-                     help="the true words: Kaldi text, trn, CTM, JSON Lines or a Lhotse manifest")  # fmt: skip
+    sub.add_argument(
+        "--reference",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="the true words: Kaldi text, trn, CTM, JSON Lines or a Lhotse manifest",
+    )
     sub.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the tuned model"
     )
@@ -143,14 +204,28 @@ def _parser() -> ArgumentParser:
     sub.add_argument(
         "--inside", action="store_true", help="leave out each recording's last boundary"
     )
-    sub.add_argument("-o", "--output", action="append", type=Path, default=[], metavar="PATH",
-                     help="repeatable; .json or .txt; default: text on standard output")  # fmt: skip
+    sub.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help="repeatable; .json or .txt; default: text on standard output",
+    )
     _add_lattice_reading(sub)
 
     sub = command("tree", "print or draw a model's decision tree")
     sub.add_argument("--model", type=Path, metavar="DIR", help="default: the English model")
-    sub.add_argument("-o", "--output", action="append", type=Path, default=[], metavar="PATH",
-                     help="repeatable; .svg or .txt; default: text on standard output")  # fmt: skip
+    sub.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help="repeatable; .svg or .txt; default: text on standard output",
+    )
     return parser
 
 

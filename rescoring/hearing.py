@@ -93,8 +93,8 @@ class Hearing:
 def _check_length(source: AudioSource, last: float, where: str, other_cause: str) -> None:
     if last > (seconds := duration(source)) + _OVERRUN_SECONDS:
         raise InputError(
-            f"{where} runs to {last:.2f} s, but its audio, {_name(source)}, ends at {seconds:.2f} s; "
-            f"that is cut short or the wrong audio file{other_cause}"
+            f"{where} runs to {last:.2f} s, but its audio, {_name(source)}, ends at "
+            f"{seconds:.2f} s; that is cut short or the wrong audio file{other_cause}"
         )
 
 

@@ -35,9 +35,9 @@ def _listed(inputs: Any, suffixes: tuple[str, ...]) -> Iterator[Any]:
         else:
             visible = sorted(Path(item).glob("[!.]*"))
             found = [path for path in visible if format_suffix(path) in suffixes]
-            yield from found or [
-                InputError(f"{item}: the folder has no {', '.join(suffixes)} file")
-            ]
+            yield from found
+            if not found:
+                yield InputError(f"{item}: the folder has no {', '.join(suffixes)} file")
 
 
 def lattices_from(

@@ -38,7 +38,8 @@ class Lattice:
     `word_penalty` for each spoken word; all scores are natural logs, and higher is better.
 
     `connected` establishes what every other function relies on: nodes are numbered in
-    topological order from the start, 0, to the one end; each lies on a path; arcs are sorted by target.
+    topological order from the start, 0, to the one end; each lies on a path; and arcs are sorted
+    by target.
     """
 
     id: str

@@ -32,7 +32,7 @@ def check_output(path: Path, inputs: Sequence[Path]) -> None:
 def output_formats(
     paths: Sequence[Path], format: str | None, inputs: Sequence[Path], lattices: bool
 ) -> dict[Path, str]:
-    """Each output's format. `format` decides for a single output, and else where a suffix does not."""
+    """Each output's format. Among several outputs, `format` serves those with no known suffix."""
     suffixes = TRANSCRIPT_SUFFIXES | (LATTICE_OUTPUTS if lattices else {})
     names = {*TRANSCRIPT_WRITERS, *suffixes.values()}
     if format is not None and format not in names:

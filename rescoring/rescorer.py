@@ -19,8 +19,9 @@ from rescoring.model import Model
 from rescoring.spelling import normal_form
 from rescoring.tasks.event_lm import EventLM
 from rescoring.tasks.rescored_lattice import rescored_lattice
-from rescoring.tasks.weights import OWN_LM_SHARE, UNTUNED, Weights
-from rescoring.tasks.words import ACOUSTIC, WORDS, Search, WordChooser, graph_of
+from rescoring.tasks.weights import ACOUSTIC, OWN_LM_SHARE, UNTUNED, WORDS, Weights
+from rescoring.tasks.word_graph import graph_of
+from rescoring.tasks.words import Search, WordChooser
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class Rescorer:
     def __init__(
         self, model: Model, options: RescoreOptions, engine: Engine, pruning: Pruning
     ) -> None:
-        self.model, self.options = model, options
+        self.model, self.options, self.exact = model, options, pruning == EXACT
         own = options.lm
         if isinstance(own, str | Path):
             path = Path(own).resolve()
@@ -70,10 +71,9 @@ class Rescorer:
             )
         if options.plain:
             lm = model.plain_lm if own is None else EventLM(own, model.events[:1])
-            sources = None, None
         else:
             lm = model.event_model.lm if own is None else EventLM(own, model.events)
-            sources = model.event_model, model.word_timing
+        sources = (None, None) if options.plain else (model.event_model, model.word_timing)
         nbest = options.nbest or (10 if model.config["acts"] and not options.plain else 1)
         self.chooser = WordChooser(lm, *sources, engine, pruning, nbest)
         self.unknown, self.words = Counter[str](), 0
@@ -94,8 +94,8 @@ class Rescorer:
 
     def search(
         self, lattice: Lattice, frames: Tensor | None, factors: Floats, wanted: Floats
-    ) -> Search:
-        graph = graph_of(lattice, factors, self.chooser.pruning)
+    ) -> tuple[Search, Floats]:
+        graph = graph_of(lattice, factors, self.exact)
         start, end = graph.times[:2, graph.best]
         where = f"{lattice.origin}: lattice {lattice.id}"
         if len(start) >= 10 and 0 < _FASTEST_WORDS_PER_SECOND * (end[-1] - start[0]) < len(start):
@@ -103,10 +103,9 @@ class Rescorer:
             log.warning("%s has %.0f words a second; is the frame shift 0.03 or 0.04?", where, rate)
         if frames is not None and not (lattice.segment and lattice.segment.end):
             check_covered(lattice, frames)
-        voice = matching_voice(
-            frames, start, end, lattice.segment and lattice.segment.channel, True, where
-        )
-        return self.chooser.search(graph, voice, factors, wanted)
+        channel = lattice.segment.channel if lattice.segment else None
+        voice = matching_voice(frames, start, end, channel, True, where)
+        return self.chooser.choose(graph, voice, factors, wanted)
 
     def rescore(self, lattice: Lattice, frames: Tensor | None) -> Rescored:
         options, weights = self.options, self.weights(lattice.dialect)
@@ -118,21 +117,20 @@ class Rescorer:
         if told not in self._told:
             self._told.add(told)
             log.info("%s", told.rstrip("; "))
-        search = self.search(lattice, frames, factors, factors)
-        best, *rest = np.argsort(-search.scores @ factors, kind="stable")[: self.chooser.nbest]
-        hypotheses = [search.hypothesis(best, factors, self.chooser.engine)]
-        hypotheses += [search.hypothesis(index, factors) for index in rest]
+        search, scores = self.search(lattice, frames, factors, factors)
+        best, *rest = np.argsort(-scores @ factors, kind="stable")[: self.chooser.nbest]
+        hypotheses = [search.hypothesis(best, scores[best], factors, self.chooser.engine)]
+        hypotheses += [search.hypothesis(index, scores[index], factors) for index in rest]
         written = [word.word for word in hypotheses[0].words]
         self.words += len(written)
         self.unknown.update(
             w for w in written if self.chooser.lm.label(normal_form(w), w) == UNKNOWN
         )
-        exact = self.chooser.pruning == EXACT
         return Rescored(
             search.graph.lattice,
             tuple(hypotheses),
             float(factors[ACOUSTIC]),
-            rescored_lattice(search, factors, exact) if options.lattices else None,
+            rescored_lattice(search, scores, factors, self.exact) if options.lattices else None,
             None if lattice.segment else frames,
         )
 

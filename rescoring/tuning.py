@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from rescoring.counts import WordErrors
@@ -27,17 +28,17 @@ from rescoring.metrics import word_errors
 from rescoring.model import CONFIG, SHIPPED, Model, load_model, write_json
 from rescoring.pipeline import Pipeline
 from rescoring.rescorer import RescoreOptions, Rescorer
+from rescoring.spelling import is_word, normal_form
 from rescoring.tasks.weight_search import Strings, least_risk
 from rescoring.tasks.weights import Weights
-from rescoring.tasks.word_graph import first_pass_deficits, pruned
-from rescoring.tasks.words import arc_budget
+from rescoring.tasks.word_graph import arc_budget, first_pass_deficits, pruned
 from rescoring.training import check_free, publish
 from rescoring.transcript import Transcript
 
 log = logging.getLogger(__name__)
 
 NGRAM_WEIGHTS = ("lm", "acoustic", "word_penalty", "unknown_penalty")
-_STRINGS = 50
+_STRINGS, _ROUNDS = 50, 3
 _STORED_BUDGETS = 4  # a dev lattice is held with this many times the arcs that are searched
 
 
@@ -68,9 +69,7 @@ def _reference(lattice: Lattice, references: Mapping[str, Transcript]) -> list[s
         if w.start is not None and w.end is not None
     ]
     if not middles:
-        raise InputError(
-            f"{lattice.origin}: the reference of {place.recording} has no times to find {lattice.id} by"
-        )
+        raise InputError(f"{lattice.origin}: the reference of {place.recording} has no word times")
     return [word for word, middle in middles if place.start <= middle < place.end]
 
 
@@ -88,7 +87,8 @@ def dev_set(
         )
         deficits = first_pass_deficits(lattice, lattice.acoustic_scale, lattice.word_penalty)
         kept = pruned(lattice, deficits, _STORED_BUDGETS * arc_budget(lattice))[0]
-        return Utterance(kept, frames, _reference(lattice, references))
+        true = [normal_form(word) for word in _reference(lattice, references) if is_word(word)]
+        return Utterance(kept, frames, true)
 
     return list(good(pipeline.map(or_error(utterance), lattices), on_error))
 
@@ -104,9 +104,7 @@ class Tuner:
     def __post_init__(self) -> None:
         pipeline, options = self.pipeline, replace(self.options, nbest=_STRINGS)
         self.rescorer = Rescorer(pipeline.model, options, pipeline.engine, pipeline.pruning)
-        self._seen: list[dict[tuple[str, ...], tuple[Floats, WordErrors]]] = [
-            {} for _ in self.utterances
-        ]
+        self._seen: list[dict[tuple[str, ...], tuple[Floats, int]]] = [{} for _ in self.utterances]
 
     def decode(self, weights: Weights, scored: Collection[str] = ()) -> Tuned:
         """Count the errors under these weights; the sources of `scored` are computed even at 0."""
@@ -115,19 +113,11 @@ class Tuner:
         def errors(index: int) -> WordErrors:
             (lattice, frames, reference), seen = self.utterances[index], self._seen[index]
             factors = weights.on(lattice)
-            search = self.rescorer.search(
-                lattice, None if self.options.plain else frames, factors, probe.on(lattice)
-            )
-            strings = [
-                tuple(search.forms[k] for k in search.graph.label[links[1:]])
-                for links in search.links
-            ]
-            for words, scores in zip(strings, search.scores, strict=True):
-                seen[words] = (
-                    scores,
-                    seen[words][1] if words in seen else word_errors(reference, words),
-                )
-            return seen[strings[np.argmax(search.scores @ factors)]][1]
+            heard = None if self.options.plain else frames
+            search, scores = self.rescorer.search(lattice, heard, factors, probe.on(lattice))
+            for words, row in zip(map(search.forms, range(len(scores))), scores, strict=True):
+                seen[words] = row, Levenshtein.distance(reference, words)
+            return word_errors(reference, search.forms(int(np.argmax(scores @ factors))))
 
         total = sum(self.pipeline.map(errors, range(len(self.utterances))), WordErrors())
         shown = ", ".join(f"{name} {value:g}" for name, value in weights._asdict().items() if value)
@@ -139,13 +129,13 @@ class Tuner:
             Strings(
                 u.lattice,
                 np.stack([s for s, _ in seen.values()]),
-                np.array([e.errors for _, e in seen.values()]),
+                np.array([errors for _, errors in seen.values()]),
             )
             for u, seen in zip(self.utterances, self._seen, strict=True)
         ]
         return least_risk(lists, start, free)
 
-    def tune(self, starts: Sequence[Weights], free: Sequence[str], rounds: int = 2) -> Tuned:
+    def tune(self, starts: Sequence[Weights], free: Sequence[str], rounds: int = _ROUNDS) -> Tuned:
         """The best of `starts` and of the weights fitted from them; in a tie, the earliest."""
         tried = [self.decode(weights, free) for weights in dict.fromkeys(starts)]
         for _ in range(rounds):
@@ -196,5 +186,5 @@ def tune(
         log.info("tuning the %s weights on %d lattices", name, len(utterances))
         tuner = Tuner(pipeline, utterances, RescoreOptions(lm=lm, plain=name == "plain"))
         starts = [Weights(), tuner.rescorer.weights(dialects[0]), Weights(lm=0.5)]
-        rows[name] = tuner.tune(starts, free, rounds=3).weights
+        rows[name] = tuner.tune(starts, free).weights
     return save_weights(loaded, dialects[0], rows, output)

@@ -24,7 +24,8 @@ J=1 S=1 E=2 W=was a=-10 l=-1
 J=2 S=2 E=3 W=night a=-11 l=-1
 J=3 S=2 E=3 W=knight a=-10 l=-1
 """
-ARPA = "\\data\\\nngram 1=6\n\n\\1-grams:\n-99 <s>\n-1 </s>\n-1 it\n-1 was\n-1 night\n-2 knight\n\n\\end\\\n"
+ARPA = "\\data\\\nngram 1=6\n\n\\1-grams:\n-99 <s>\n-1 </s>\n"
+ARPA += "-1 it\n-1 was\n-1 night\n-2 knight\n\n\\end\\\n"
 CTM = "call A 0.0 0.4 it\ncall A 0.4 0.3 was\ncall A 0.7 0.5 night\n"
 BROKEN = {
     "empty": ("", "empty"),

@@ -22,7 +22,7 @@ SETTINGS = TrainOptions(
     description=(Path(__file__).parent / "card.md").read_text(encoding="utf-8"),
 )
 # PocketSphinx's posteriors use an acoustic scale of 1/20, and its own search 1/9.5.
-SPHINX_START = Weights(lm=0.5, acoustic=1.1, word_penalty=0.5)
+SPHINX_START = Weights(lm=0.8, acoustic=1.1, word_penalty=0.5)
 PUBLISHED = {
     "data": "Switchboard, another recognizer",
     "plain": 0.479,
@@ -79,7 +79,7 @@ def recipe(options: Namespace) -> Results:
     results = {
         "punctuation": remembered(
             out / "stages" / "punctuation.json",
-            [untuned.folder, lattices[TEST]],
+            [untuned.folder, out / "alignments" / TEST, root / "punctuation"],
             lambda: evaluate_punctuation(pipeline, cuts[DEV], cuts[TEST]),
         ),
         "published_wer": PUBLISHED,

@@ -60,7 +60,7 @@ def prepare(corpus: Path, part: str, out: Path) -> Path:
                 path.stem, path.stem, 0, recording.duration,
                 text=with_three_marks(texts[path.stem]),
                 speaker=path.stem.partition("-")[0],
-                alignment={name: [AlignmentItem(*item) for item in tier] for name, tier in tiers.items()},
+                alignment={name: [AlignmentItem(*i) for i in tier] for name, tier in tiers.items()},
             )  # fmt: skip
             cuts.append(
                 MonoCut(path.stem, 0, recording.duration, 0, [supervision], recording=recording)

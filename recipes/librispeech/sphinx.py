@@ -53,7 +53,7 @@ def _guess_phones(word: str) -> str:
             piece = rest[:size]
             if found := _aligner().lookup_word(piece) if size > 3 else LETTER_PHONES.get(piece):
                 break
-        phones.append(found)
+        phones.append(str(found))
         rest = rest[size:]
     return " ".join(phones) or "AH"
 

@@ -33,7 +33,9 @@ def tune_rows(
     utterances = dev_set(pipeline, lattices, reference)
     plain = Tuner(pipeline, utterances, RescoreOptions(plain=True)).tune([start], NGRAM_WEIGHTS)
     tuner = Tuner(pipeline, utterances, RescoreOptions())
-    full = tuner.tune([plain.weights._replace(prosody=plain.weights.lm)], Weights._fields)
+    share = plain.weights.lm
+    guess = plain.weights._replace(prosody=share, duration=share / 2, pause=share / 2)
+    full = tuner.tune([guess], Weights._fields)
     rows, free = {"plain": plain.weights}, list(NGRAM_WEIGHTS)
     for name, added in ADDED.items():
         free += added

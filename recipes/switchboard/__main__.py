@@ -20,9 +20,9 @@ SETTINGS = TrainOptions(
     embedding=96,
     width=160,
     epochs=7,
-    description="Sentences, disfluencies and the 42 SWBD-DAMSL acts of telephone conversation. Made by "
-    "`python -m recipes.switchboard` from data that is for non-commercial use (CC BY-NC-SA 3.0): acts "
-    "by Jurafsky, Shriberg, Biasca and Potts, and word times by Mississippi State University.",
+    description="Sentences, disfluencies and the 42 SWBD-DAMSL acts of telephone conversation. "
+    "Made by `python -m recipes.switchboard` from data that is for non-commercial use: acts by "
+    "Jurafsky, Shriberg, Biasca and Potts (CC BY-NC-SA 3.0), times by Mississippi State.",
 )
 PUBLISHED = {  # Stolcke and Shriberg's boundary error, on another split and recognizer
     "true_words": {"chance": 0.110, "lm": 0.043, "tree": 0.067, "lm+tree": 0.040},

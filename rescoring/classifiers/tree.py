@@ -61,7 +61,8 @@ class Tree:
             x, y, leaf = 30 + 28 * depth, 8 + 26 * index, text.startswith("->")
             parent_y[depth] = y + 20
             shapes += [
-                f'<path d="M{x - 16} {parent_y[depth - 1]}V{y + 10}h16" fill="none" stroke="#777"/>',
+                f'<path d="M{x - 16} {parent_y[depth - 1]}V{y + 10}h16" '
+                'fill="none" stroke="#777"/>',
                 f'<rect x="{x}" y="{y}" width="{7.3 * len(text) + 12:.0f}" height="20" rx="4" '
                 f'fill="{"#ffe9b8" if leaf else "#dfeaf7"}"/>',
                 f'<text x="{x + 6}" y="{y + 14}">{escape(text.removeprefix("-> "))}</text>',

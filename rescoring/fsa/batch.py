@@ -41,7 +41,7 @@ class Fsas(NamedTuple):
     def chains(lengths: ArrayLike, step: ArrayLike, label: ArrayLike, score: ArrayLike) -> "Fsas":
         """Automata that are rows of steps, with parallel arcs in each. `lengths` counts each one's
         steps; `step` is each arc's, ascending and numbered through the batch."""
-        steps = np.asarray(lengths)
+        steps, step = np.asarray(lengths), np.asarray(step)
         source = (step + np.repeat(np.arange(len(steps)), steps)[step]).astype(np.int32)
         first_state = np.concatenate([[0], np.cumsum(steps + 1)]).astype(np.int32)
         return Fsas.single(source, source + 1, label, score)._replace(first_state=first_state)

@@ -25,7 +25,7 @@ Records = NDArray[Any]
 def walk(
     evidence: Fsas, grammar: Grammar, weight: float, pruning: Pruning
 ) -> tuple[Fsas, Ints, Ints]:
-    """The composition, the evidence arc of each of its arcs, and the grammar state of each state."""
+    """The composition, the evidence arc of each of its arcs, and each state's grammar state."""
     beam, max_states = float(pruning.beam), int(pruning.max_states)
     first_token, tokens, arcs = _walk(evidence, grammar, float(weight), beam, max_states)
     origin = arcs["origin"].astype(np.int32)
@@ -69,7 +69,8 @@ def _walk(
             if 4 * candidates > len(slots):
                 slots = _doubled(slots, 4 * candidates)
             end, floor = _extend(
-                evidence, first_arc, arc, grammar, weight, beam, steps, first_token, tokens, arcs, num_arcs
+                evidence, first_arc, arc, grammar, weight, beam,
+                steps, first_token, tokens, arcs, num_arcs,
             )  # fmt: skip
             if not start < state < final:  # one token each, whatever the grammar's state
                 tokens[num_tokens]["forward"], tokens[num_tokens]["state"] = 0.0, grammar.start

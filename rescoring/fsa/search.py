@@ -1,6 +1,7 @@
 """Searches that k2 lacks, and that therefore serve both engines."""
 
 import heapq
+from typing import Any
 
 import numba
 import numpy as np
@@ -47,9 +48,9 @@ def _distinct_paths(
     paths = [np.empty(0, np.int32) for _ in range(0)]
     if forward[final] == -np.inf:
         return paths
-    links = [(-1, -1)]  # (arc, the link after it)
+    links: list[tuple[Any, int]] = [(-1, -1)]  # (arc, the link after it)
     queue = [(0.0, 0, np.int64(final), 0)]  # (deficit, link, state, hash of the suffix)
-    seen, visits = {(-1, 0)}, np.zeros(final - start + 1, np.int32)
+    seen, visits = {(np.int64(-1), 0)}, np.zeros(final - start + 1, np.int32)
     while queue and len(paths) < count:
         deficit, link, state, suffix = heapq.heappop(queue)
         while visits[state - start] < count and (state, suffix) not in seen:

@@ -24,7 +24,7 @@ def _retimed(start: Floats, end: Floats, style: str, random: np.random.Generator
         closed = (pause < 0.4) | (random.random(count) < np.where(pause < 2, 0.5, 0.0))
         share = np.clip(random.uniform(-1, 2, count), 0, 1)
         end = np.maximum(start, end + closed * share * pause + random.normal(0, 0.025, count))
-        start = np.where(following(closed * 1.0, -1) == 1, following(end, -1), start)
+        start = np.where(following(closed.astype(float), -1) == 1, following(end, -1), start)
         return _on_grid(np.stack([start, end]), 0.02)
     late = start + np.minimum(random.uniform(0, 0.1, count), length / 2)
     if style == "spikes":  # CTC: from the first token's frame to the last's
@@ -44,7 +44,7 @@ def restyled(stream: Stream, style: str, random: np.random.Generator) -> Stream:
 
 
 def with_noise(frames: Tensor, random: np.random.Generator) -> Tensor:
-    """Frames as under steady noise, 12 to 35 dB below the loudest speech, which hides weak voicing."""
+    """Frames as under steady noise, 12 to 35 dB below the peak, which hides weak voicing."""
     energy = frames[..., ENERGY]
     level = float(energy.max()) - random.uniform(12, 35)
     noise = torch.from_numpy(random.normal(level, 1.0, energy.shape)).to(energy)

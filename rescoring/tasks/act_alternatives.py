@@ -10,7 +10,7 @@ from rescoring.tasks.acts import Alternatives
 
 _MOST_ALTERNATIVES = 10  # of a sentence that spans several utterances
 
-# The sentence, or None, of each word of an utterance's best hypothesis; and its hypotheses, best first.
+# The sentence, or None, of each word of the best hypothesis; and the hypotheses, best first.
 Utterance = tuple[Sequence[int | None], Alternatives]
 
 

@@ -19,12 +19,12 @@ _FREEDOM = 6  # of Student's t, whose tails forgive a word that is drawn out or 
 
 
 def _letter_counts(forms: Sequence[str]) -> Floats:
-    counts = np.zeros((len(forms), _LETTERS + 2))
-    for row, form in zip(counts, forms, strict=True):
-        for letter in form:
-            row[ord(letter) % _LETTERS] += len(form) ** -0.5
-        row[-2:] = 1, np.log(len(form))
-    return counts
+    """(form, letter + 2): counts over the root of the length, then 1 and the log length."""
+    lengths = np.array([len(form) for form in forms], np.int64)
+    letters = np.frombuffer("".join(forms).encode("utf-32-le"), np.uint32) % _LETTERS
+    cells = np.repeat(np.arange(len(forms)), lengths) * _LETTERS + letters
+    counts = np.bincount(cells, minlength=len(forms) * _LETTERS).reshape(-1, _LETTERS)
+    return np.column_stack([counts / np.sqrt(lengths)[:, None], lengths**0, np.log(lengths)])
 
 
 def _pause_class(end: Floats, next_start: Floats) -> np.ndarray:

@@ -93,7 +93,7 @@ class EventLM:
         composed, origin = engine.compose(evidence, self.lm.grammar, 1.0, pruning)
         width = len(self.event_labels) + 2
         table = np.bincount(place[origin], engine.arc_posteriors(composed), len(words) * width)
-        return table.reshape(-1, width)[:, 1:-1]
+        return table.reshape(-1, width)[:, 1:-1].astype(float)
 
     def totals(
         self, lengths: Sequence[int], words: Ints, event_scores: Floats | None, engine: Engine
@@ -104,7 +104,7 @@ class EventLM:
         scores = np.zeros((len(closed), len(self.event_labels)))
         is_end = closed == END
         scores[is_end, 1:] = -np.inf
-        evidence, place = self._chains(np.add(lengths, 1), closed, 0 * closed, scores)
+        evidence, place = self._chains([n + 1 for n in lengths], closed, 0 * closed, scores)
         composed, origin = engine.compose(evidence, self.lm.grammar, 1.0, EXACT)
         of_words = engine.total_scores(composed)
         if event_scores is None:
@@ -127,6 +127,6 @@ def event_lines(examples: Iterable[Example], events: Sequence[Event]) -> Iterato
 
 
 def plain_lines(examples: Iterable[Example]) -> Iterator[list[str]]:
-    """The same text without events, in lines as long as utterances: one sentence, or a few short."""
+    """The same text without events, in lines as long as utterances: a sentence or a few."""
     for example in examples:
         yield from (example.forms[piece] for piece in example.pieces(repeat(12), 1000))

@@ -74,7 +74,7 @@ class Example:
         ends = np.flatnonzero([mark in SENTENCE_MARKS for mark in self.marks]) + 1
         ends, first, sizes = np.append(ends, len(self.marks)), 0, iter(least)
         while first < len(self.marks):
-            last = ends[min(np.searchsorted(ends, first + next(sizes)), len(ends) - 1)]
+            last = ends[min(int(np.searchsorted(ends, first + next(sizes))), len(ends) - 1)]
             yield slice(first, last := min(int(last), first + most))
             first = last
 

@@ -136,7 +136,7 @@ def train_tagger(
     tagger: Tagger, units: Units, train: Sequence[Item], dev: Sequence[Item], features: FeatureSet,
     epochs: int, checkpoint: Path,
 ) -> None:  # fmt: skip
-    """An epoch takes all speech and a share of the written text, which all epochs read 1.25 times."""
+    """An epoch takes all speech, and so much written text that it is read 1.25 times in all."""
     device = tagger.input.mean.device
     tagger.input.adapt(_timed(train)[0])
     inputs = {
@@ -205,7 +205,7 @@ def train_tagger(
 def _f1(wanted: np.ndarray, given: np.ndarray) -> float:
     """Over labels of which 0 is none."""
     hits = int(((wanted == given) & (wanted != 0)).sum())
-    counts = Matches(hits, np.count_nonzero(given) - hits, np.count_nonzero(wanted) - hits)
+    counts = Matches(hits, int((given != 0).sum()) - hits, int((wanted != 0).sum()) - hits)
     return float(np.nan_to_num(counts.f1))
 
 

@@ -141,8 +141,8 @@ class EventModel:
         for length, items in by_length.items():
             count = _BATCH_WORDS // 2 // length
             for first in range(0, len(items), count):
-                *inputs, keeps, places = zip(*items[first : first + count], strict=True)
-                logits = self.tagger(*map(torch.stack, inputs)).cpu()
+                *columns, keeps, places = zip(*items[first : first + count], strict=True)
+                logits = self.tagger(*map(torch.stack, columns)).cpu()
                 for row, keep, place in zip(logits, keeps, places, strict=True):
                     place[:] = row[keep]
         return results

@@ -7,13 +7,14 @@ import numpy as np
 from rescoring.formats.kaldi import join_payload
 from rescoring.fsa.search import arc_deficits
 from rescoring.lattice import Floats, Lattice, connected
-from rescoring.tasks.words import ACOUSTIC, Search
+from rescoring.tasks.weights import ACOUSTIC
+from rescoring.tasks.words import Search
 
 _BEAM = 12.0
 _ROUNDING = 1e-4
 
 
-def rescored_lattice(search: Search, factors: Floats, exact: bool) -> Lattice:
+def rescored_lattice(search: Search, scores: Floats, factors: Floats, exact: bool) -> Lattice:
     """Events and silences become wordless arcs, and `lm` takes all that is not acoustic.
 
     A path holds one event sequence, while a string's score is the sum over them. So each of the
@@ -22,8 +23,8 @@ def rescored_lattice(search: Search, factors: Floats, exact: bool) -> Lattice:
     graph, composed, lattice = search.graph, search.composed, search.graph.lattice
     arcs = np.flatnonzero(arc_deficits(composed) <= (np.finfo(float).max if exact else _BEAM))
     final = nodes = composed.first_state[-1] - 1
-    gains = search.scores @ factors - [composed.score[path].sum() for path in search.paths]
-    parts = [
+    gains = scores @ factors - [composed.score[path].sum() for path in search.paths]
+    parts: list[tuple[np.ndarray, ...]] = [
         (
             arcs,
             composed.source[arcs],

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -58,8 +59,7 @@ def find_capitals(texts: Iterable[str]) -> list[str]:
     inside: Counter[str] = Counter()
     for text in texts:
         if not (text.isupper() or text.islower()):
-            tokens = text.split()
-            pairs = zip(tokens, tokens[1:], strict=False)
+            pairs = pairwise(text.split())
             inside.update(token for before, token in pairs if before[-1] not in SENTENCE_MARKS)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for token, count in inside.items():
@@ -98,7 +98,7 @@ class Typography:
         edited: Flags,
         details: Sequence[Mapping[str, float]] | None = None,
     ) -> list[Sentence]:
-        """Noises get no annotation; they stay with the nearer word, and a lone mark with the last."""
+        """Noises and lone marks get no annotation, and stay with the nearer word."""
         words = [
             token._replace(text=token.word, punctuation="", boundary=0.0) for token in stream.tokens
         ]

@@ -7,17 +7,8 @@ import numpy as np
 from rescoring.lattice import Floats, Lattice
 
 # The columns of a hypothesis's scores. All are natural logs, but the last two, which are counts.
-COLUMNS = (
-    "acoustic",
-    "first_lm",
-    "lm",
-    "prosody",
-    "duration",
-    "pause",
-    "tagger",
-    "unknown",
-    "words",
-)
+COLUMNS = range(9)
+ACOUSTIC, FIRST_LM, LM, PROSODY, DURATION, PAUSE, TAGGER, UNKNOWNS, WORDS = COLUMNS
 
 
 class Weights(NamedTuple):
@@ -30,7 +21,7 @@ class Weights(NamedTuple):
     prosody: float = 0.0  # log P(W, F) - log P(W)
     duration: float = 0.0
     pause: float = 0.0
-    tagger: float = 0.0
+    tagger: float = 0.0  # what `prosody` gains when the tagger stands in for the n-gram
 
     def with_lm(self, share: float) -> "Weights":
         """The other weights fade out with the n-gram's, so that 0 gives the first pass."""

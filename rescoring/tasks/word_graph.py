@@ -1,5 +1,6 @@
 """A lattice pruned, and folded so that each word knows when the next one starts."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,22 +11,41 @@ from numpy.typing import NDArray
 from rescoring.fsa import Fsas
 from rescoring.fsa.search import arc_deficits
 from rescoring.lattice import Floats, Ints, Lattice, connected
-from rescoring.spelling import is_word
+from rescoring.spelling import is_word, normal_form
 from rescoring.streams import Flags
+from rescoring.tasks.weights import ACOUSTIC, FIRST_LM, WORDS
 
+log = logging.getLogger(__name__)
+
+MOST_ARCS = 400_000  # that are rescored in one lattice
+_ARCS_PER_SECOND, _LEAST_ARCS, _UNTIMED_ARCS = 500, 2000, 20_000
+_MOST_RUNS = 32
 _ROUNDING = 1e-6
-# A run of wordless arcs from some node: where it ends, by how much it falls short of the node's
-# best continuation, its scores, its first arc, and the run that is the rest of it.
+# A run of wordless arcs from some node: where it ends; by how much the first pass's best way there
+# falls short of the node's best continuation; its scores; its first arc; and the rest of it.
 _RUN = np.dtype(
     [
         ("node", "i8"),
         ("slack", "f8"),
+        ("score", "f8"),
         ("acoustic", "f8"),
         ("lm", "f8"),
         ("arc", "i4"),
         ("rest", "i4"),
     ]
 )
+
+
+def ranges(first: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every index of every range `first[i] : end[i]`, as its `i` and itself."""
+    owner = np.repeat(np.arange(len(first)), end - first)
+    return owner, np.arange(len(owner)) + (end - np.cumsum(end - first))[owner]
+
+
+def arc_budget(lattice: Lattice) -> float:
+    if lattice.times is None:
+        return _UNTIMED_ARCS
+    return max(_LEAST_ARCS, _ARCS_PER_SECOND * float(np.ptp(lattice.times)))
 
 
 def word_arcs(lattice: Lattice) -> Flags:
@@ -65,6 +85,16 @@ class WordGraph:
         return np.append(self.lattice.label, np.int32(0))[self.arc]
 
     @cached_property
+    def forms(self) -> list[str]:
+        """(label,)"""
+        return [normal_form(word) for word in self.lattice.words]
+
+    @cached_property
+    def form_number(self) -> Ints:
+        """(link,) from 1, and the same for words that differ only in how they are written."""
+        return (np.unique(self.forms, return_inverse=True)[1] + 1).astype(np.int32)[self.label]
+
+    @cached_property
     def times(self) -> Floats:
         """(3, link): start, end and next start; NaN where unknown."""
         lattice = self.lattice
@@ -95,8 +125,27 @@ class WordGraph:
         return np.array([arc for arc in arcs if arc >= 0], np.int32)
 
 
-def folded(lattice: Lattice, deficits: Floats, beam: float, most_runs: int) -> WordGraph:
-    """Keep the links within `beam` of the best path, and at most `most_runs` from one node."""
+def graph_of(lattice: Lattice, factors: Floats, exact: bool) -> WordGraph:
+    acoustic_scale, word_penalty = factors[ACOUSTIC], -factors[WORDS]
+    most = np.inf if exact else arc_budget(lattice)
+    if min(most, len(lattice.label)) > MOST_ARCS:
+        log.warning(
+            "%s: lattice %s is too big to rescore whole, so it is pruned from %d arcs to %d",
+            lattice.origin, lattice.id, len(lattice.label), most := MOST_ARCS,
+        )  # fmt: skip
+    deficits = first_pass_deficits(lattice, acoustic_scale, word_penalty)
+    lattice, beam = pruned(lattice, deficits, most)
+    if beam < np.inf:
+        deficits = first_pass_deficits(lattice, acoustic_scale, word_penalty)
+    score = acoustic_scale * lattice.acoustic + factors[FIRST_LM] * lattice.lm
+    return _folded(lattice, score, deficits, beam, lattice.num_nodes if exact else _MOST_RUNS)
+
+
+def _folded(
+    lattice: Lattice, score: Floats, deficits: Floats, beam: float, most_runs: int
+) -> WordGraph:
+    """Keep the links within `beam` of the best path, and at most `most_runs` from one node.
+    Of the runs between two nodes, `score` chooses."""
     spoken, nodes = word_arcs(lattice), lattice.num_nodes
     of_node = np.full(nodes, np.inf)
     np.minimum.at(of_node, lattice.source, deficits)
@@ -106,13 +155,13 @@ def folded(lattice: Lattice, deficits: Floats, beam: float, most_runs: int) -> W
     wordless = np.flatnonzero(~spoken)
     wordless = wordless[np.argsort(-lattice.source[wordless], kind="stable")]
     bounds, runs = _runs(
-        wordless, lattice.source, lattice.target, lattice.acoustic, lattice.lm, slack, exit_slack, beam, most_runs
+        wordless, lattice.source, lattice.target, lattice.acoustic, lattice.lm,
+        score, slack, exit_slack, beam, most_runs
     )  # fmt: skip
     arcs = np.append(-1, np.flatnonzero(spoken))
     ends = np.append(lattice.target, 0)[arcs]
-    counts = bounds[ends] - bounds[ends + 1]
-    arc = np.repeat(arcs, counts)
-    run = np.arange(len(arc)) + np.repeat(bounds[ends + 1] - (counts.cumsum() - counts), counts)
+    owner, run = ranges(bounds[ends + 1], bounds[ends])
+    arc = arcs[owner]
     deficit = np.append(deficits, 0.0)[arc] + runs["slack"][run]
     kept = deficit <= beam + _ROUNDING
     arc, run, deficit = arc[kept].astype(np.int32), run[kept].astype(np.int32), deficit[kept]
@@ -127,7 +176,7 @@ def folded(lattice: Lattice, deficits: Floats, beam: float, most_runs: int) -> W
 @numba.njit(cache=True, nogil=True)
 def _runs(
     wordless: NDArray[np.int64], source: Ints, target: Ints, acoustic: Floats, lm: Floats,
-    slack: Floats, exit_slack: Floats, beam: float, most: int,
+    score: Floats, slack: Floats, exit_slack: Floats, beam: float, most: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.void]]:  # fmt: skip
     """From the last node to the first; a node's runs are bounds[node + 1] : bounds[node]."""
     nodes = len(exit_slack)
@@ -139,20 +188,26 @@ def _runs(
             runs = np.concatenate((runs, runs))
         if exit_slack[node] < np.inf:
             empty, end = runs[end], end + 1
-            empty["node"], empty["slack"], empty["acoustic"] = node, exit_slack[node], 0.0
-            empty["lm"], empty["arc"], empty["rest"] = 0.0, -1, -1
+            empty["node"], empty["slack"], empty["score"] = node, exit_slack[node], 0.0
+            empty["acoustic"], empty["lm"], empty["arc"], empty["rest"] = 0.0, 0.0, -1, -1
         while next_arc < len(wordless) and source[wordless[next_arc]] == node:
             arc, next_arc = wordless[next_arc], next_arc + 1
             for index in range(bounds[target[arc] + 1], bounds[target[arc]]):
                 rest = runs[index]
                 to, worse = rest["node"], slack[arc] + rest["slack"]
-                if worse > beam or (place[to] >= first and runs[place[to]]["slack"] <= worse):
+                if worse > beam:
                     continue
                 if place[to] < first:
                     place[to], end = end, end + 1
+                    runs[end - 1]["slack"], runs[end - 1]["score"] = np.inf, -np.inf
                 run = runs[place[to]]
-                run["node"], run["slack"], run["arc"], run["rest"] = to, worse, arc, index
-                run["acoustic"], run["lm"] = acoustic[arc] + rest["acoustic"], lm[arc] + rest["lm"]
+                run["node"], run["slack"] = to, min(worse, run["slack"])
+                if score[arc] + rest["score"] > run["score"]:
+                    run["score"], run["arc"], run["rest"] = score[arc] + rest["score"], arc, index
+                    run["acoustic"], run["lm"] = (
+                        acoustic[arc] + rest["acoustic"],
+                        lm[arc] + rest["lm"],
+                    )
         if end - first > most:
             order = first + np.argsort(runs[first:end]["slack"])
             place[runs[first:end]["node"]] = -1

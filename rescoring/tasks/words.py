@@ -1,54 +1,42 @@
 """Choosing words: a joint search over words and events, then exact scores for the best strings."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rescoring.fsa import EPSILON, EXACT, Engine, Fsas, Pruning
 from rescoring.fsa.search import distinct_paths
-from rescoring.lattice import Floats, Hypothesis, Ints, Lattice
-from rescoring.lm import END, UNKNOWN
+from rescoring.lattice import Floats, Hypothesis, Ints
+from rescoring.lm import UNKNOWN
 from rescoring.prosody.speaker import Voice
 from rescoring.prosody.timing import Pace
-from rescoring.spelling import normal_form
+from rescoring.streams import Flags
 from rescoring.tasks.durations import WordTiming
 from rescoring.tasks.event_lm import EventLM
 from rescoring.tasks.events import EventModel
-from rescoring.tasks.weights import COLUMNS
-from rescoring.tasks.word_graph import WordGraph, first_pass_deficits, folded, pruned
+from rescoring.tasks.weights import (
+    ACOUSTIC,
+    COLUMNS,
+    DURATION,
+    FIRST_LM,
+    LM,
+    PAUSE,
+    PROSODY,
+    TAGGER,
+    UNKNOWNS,
+    WORDS,
+)
+from rescoring.tasks.word_evidence import evidence_of
+from rescoring.tasks.word_graph import WordGraph, ranges
 from rescoring.transcript import Word
 
-log = logging.getLogger(__name__)
-
-ACOUSTIC, FIRST_LM, LM, PROSODY, DURATION, PAUSE, TAGGER, UNKNOWNS, WORDS = range(len(COLUMNS))
-MOST_ARCS = 400_000  # that are rescored in one lattice: about 1 GB of memory
-_ARCS_PER_SECOND, _LEAST_ARCS, _UNTIMED_ARCS = 500, 2000, 20_000
-_MOST_RUNS = 32
 _STRINGS, _STRINGS_BEAM = 24, 10.0  # the word strings that get exact scores
 _TAGGED_STRINGS = 8
 _MOST_WORDS = 40_000  # in all the strings of one lattice, so that a long one gets fewer
-
-
-def arc_budget(lattice: Lattice) -> float:
-    if lattice.times is None:
-        return _UNTIMED_ARCS
-    return max(_LEAST_ARCS, _ARCS_PER_SECOND * float(np.ptp(lattice.times)))
-
-
-def graph_of(lattice: Lattice, factors: Floats, pruning: Pruning) -> WordGraph:
-    first_pass = factors[ACOUSTIC], -factors[WORDS]
-    most = np.inf if pruning == EXACT else arc_budget(lattice)
-    if min(most, len(lattice.label)) > MOST_ARCS:
-        log.warning(
-            "%s: lattice %s is too big to rescore whole, so it is pruned from %d arcs to %d",
-            lattice.origin, lattice.id, len(lattice.label), most := MOST_ARCS,
-        )  # fmt: skip
-    lattice, beam = pruned(lattice, first_pass_deficits(lattice, *first_pass), most)
-    most_runs = lattice.num_nodes if pruning == EXACT else _MOST_RUNS
-    return folded(lattice, first_pass_deficits(lattice, *first_pass), beam, most_runs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,52 +46,67 @@ class Search:
     graph: WordGraph
     composed: Fsas
     link: Ints  # (composed arc,) the link that it stands for, or -1 for `</s>`
-    is_word: np.ndarray  # (composed arc,) it is the link's word, and not the event after it
-    paths: list[Ints]  # composed arcs, for each string
-    links: list[Ints]  # for each string, the opening link first
-    scores: Floats  # (string, `COLUMNS`)
+    is_word: Flags  # (composed arc,) it is the link's word, and not the event after it
+    paths: list[Ints]  # the composed arcs of each word string
 
     @cached_property
-    def forms(self) -> list[str]:
-        return [normal_form(word) for word in self.graph.lattice.words]
+    def links(self) -> list[Ints]:
+        """Of each string, the opening link first."""
+        return [self.link[path[~self.is_word[path]][:-1]] for path in self.paths]
 
-    def hypothesis(self, index: int, factors: Floats, engine: Engine | None = None) -> Hypothesis:
+    def forms(self, string: int) -> tuple[str, ...]:
+        labels = self.graph.label[self.links[string][1:]].tolist()
+        return tuple(self.graph.forms[label] for label in labels)
+
+    def hypothesis(
+        self, string: int, scores: Floats, factors: Floats, engine: Engine | None = None
+    ) -> Hypothesis:
         """With an engine, its words get confidences."""
-        graph, links = self.graph, self.links[index][1:]
-        lattice = graph.lattice
-        words = [Word(lattice.words[label]) for label in graph.label[links].tolist()]
+        graph, lattice, links = self.graph, self.graph.lattice, self.links[string][1:]
+        columns = [[lattice.words[label] for label in graph.label[links].tolist()]]
         if lattice.times is not None:
-            times = graph.times[:2, links] + (lattice.segment.start if lattice.segment else 0.0)
-            chances = self._confidences(links, engine) if engine else [None] * len(words)
-            words = [
-                Word(word.word, start, end, confidence=chance)
-                for word, start, end, chance in zip(
-                    words, *times.round(4).tolist(), chances, strict=True
-                )
-            ]
-        scores = self.scores[index]
-        return Hypothesis(
-            tuple(words), graph.path(self.links[index]), scores[ACOUSTIC], scores @ factors
-        )
+            offset = lattice.segment.start if lattice.segment else 0.0
+            columns += (graph.times[:2, links] + offset).round(4).tolist()
+        words = [Word(*fields) for fields in zip(*columns, strict=True)]
+        if engine and lattice.times is not None:
+            chances = self._confidences(links, engine).tolist()
+            words = [word._replace(confidence=p) for word, p in zip(words, chances, strict=True)]
+        path = graph.path(self.links[string])
+        return Hypothesis(tuple(words), path, float(scores[ACOUSTIC]), float(scores @ factors))
 
-    def _confidences(self, links: Ints, engine: Engine) -> list[float | None]:
+    def _confidences(self, links: Ints, engine: Engine) -> Floats:
         """The posterior that the same word is being said at the middle of each of these."""
-        graph, form = self.graph, np.unique(self.forms, return_inverse=True)[1][self.graph.label]
+        form, (start, end, _) = self.graph.form_number, self.graph.times
         on_arcs = engine.arc_posteriors(self.composed)[self.is_word]
         chance = np.bincount(self.link[self.is_word], on_arcs, len(form))
         rivals = np.flatnonzero(chance > 1e-6)
-        middle = np.maximum.accumulate(graph.times[:2, links].mean(0))
-        first = np.searchsorted(middle, graph.times[0, rivals], "left")
-        counts = np.maximum(np.searchsorted(middle, graph.times[1, rivals], "right") - first, 0)
-        word = np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)
-        rivals = np.repeat(rivals, counts)
-        total = np.bincount(word, chance[rivals] * (form[rivals] == form[links[word]]), len(links))
-        return list(total.clip(0, 1).round(4).tolist())
+        middle = np.maximum.accumulate((start[links] + end[links]) / 2)
+        first = np.searchsorted(middle, start[rivals], "left")
+        owner, word = ranges(
+            first, np.maximum(np.searchsorted(middle, end[rivals], "right"), first)
+        )
+        same = form[rivals[owner]] == form[links[word]]
+        return (
+            np.bincount(word, chance[rivals[owner]] * same, len(links))
+            .astype(float)
+            .clip(0, 1)
+            .round(4)
+        )
+
+
+class _Links(NamedTuple):
+    """What is known of each link before any path is."""
+
+    scores: Floats  # (link, `COLUMNS`), where a column is a sum over links
+    lm_label: Ints  # (link,)
+    event_scores: Floats | None  # (link, event) from prosody
+    timing: Floats | None  # (label, column) the `WordTiming` row of each of the lattice's words
+    pace: Pace
 
 
 @dataclass(frozen=True)
 class WordChooser:
-    """With no event model it is a plain n-gram rescorer."""
+    """With no event model and no timing it is a plain n-gram rescorer."""
 
     lm: EventLM
     events: EventModel | None
@@ -112,164 +115,111 @@ class WordChooser:
     pruning: Pruning
     nbest: int = 1  # the strings that the caller needs
 
-    def search(
+    def choose(
         self, graph: WordGraph, voice: Voice | None, factors: Floats, wanted: Floats
-    ) -> Search:
-        """Search under `factors`, and score the strings in the `wanted` columns at least."""
-        lattice, timed = graph.lattice, graph.lattice.times is not None
-        forms = [normal_form(word) for word in lattice.words]
-        labels = np.array([EPSILON, *map(self.lm.label, forms[1:], lattice.words[1:])], np.int32)
+    ) -> tuple[Search, Floats]:
+        """Search under `factors`. The strings' scores, (string, `COLUMNS`), may lack the columns
+        in which `wanted` is 0."""
+        links = self._links(graph, voice, wanted)
+        search = self._search(graph, links, factors)
+        scores = self._exact_scores(search, links)
+        if self.events and links.event_scores is not None and wanted[TAGGER] and len(scores) > 1:
+            best = np.argsort(-scores @ factors, kind="stable")[:_TAGGED_STRINGS]
+            gains = (
+                _tagged_prosody(self.events, search, best, links.event_scores)
+                - scores[best, PROSODY]
+            )
+            scores[best, TAGGER] = gains - gains.mean()
+        return search, scores
+
+    def _links(self, graph: WordGraph, voice: Voice | None, wanted: Floats) -> _Links:
+        spellings, timed = graph.lattice.words, graph.lattice.times is not None
+        labels = np.array([EPSILON, *map(self.lm.label, graph.forms[1:], spellings[1:])], np.int32)
         pace = Pace.of(*graph.times[:2, graph.best])
-        of_link = np.zeros((len(graph.arc), len(COLUMNS)))
-        of_link[:, ACOUSTIC], of_link[:, FIRST_LM] = (
-            graph.first_pass("acoustic"),
-            graph.first_pass("lm"),
-        )
-        of_link[:, WORDS], of_link[:, UNKNOWNS] = graph.arc >= 0, labels[graph.label] == UNKNOWN
-        rows = None
+        scores = np.zeros((len(graph.arc), len(COLUMNS)))
+        scores[:, ACOUSTIC], scores[:, FIRST_LM] = map(graph.first_pass, ("acoustic", "lm"))
+        scores[:, WORDS], scores[:, UNKNOWNS] = graph.arc >= 0, labels[graph.label] == UNKNOWN
+        timing = event_scores = None
         if self.timing and timed and wanted[[DURATION, PAUSE]].any():
-            rows = self.timing.table(forms)
-            own = rows[graph.label]  # which word comes next is known only along a path
-            of_link[:, [DURATION, PAUSE]] = np.nan_to_num(
+            timing = self.timing.table(graph.forms)
+            own = timing[graph.label]  # which word comes next is known only along a path
+            scores[:, [DURATION, PAUSE]] = np.nan_to_num(
                 self.timing.scores(own, 0 * own, graph.times, pace)
             ).T
-        features = heard = None
         if self.events and timed and wanted[[PROSODY, TAGGER]].any():
-            features, heard = self._listen(self.events, graph, pace, voice)
+            event_scores = _event_scores(self.events, graph, pace, voice)
+        return _Links(scores, labels[graph.label], event_scores, timing, pace)
 
+    def _search(self, graph: WordGraph, links: _Links, factors: Floats) -> Search:
         event_scores = np.zeros((len(graph.arc), len(self.lm.event_labels)))
-        if heard is not None and self.lm.has_events:
-            event_scores = factors[PROSODY] * heard
-        link_scores = of_link @ factors + factors[LM] * self.lm.word_scores(labels)[graph.label]
-        evidence, link, is_word = _evidence(
-            graph, labels, self.lm.event_labels, link_scores, event_scores
+        if links.event_scores is not None and self.lm.has_events:
+            event_scores = factors[PROSODY] * links.event_scores
+        link_scores = links.scores @ factors + factors[LM] * self.lm.word_scores(links.lm_label)
+        evidence, link, is_word = evidence_of(
+            graph, links.lm_label, link_scores, self.lm.event_labels, event_scores
         )
         composed, origin = self.engine.compose(
             evidence, self.lm.lm.grammar, factors[LM], self.pruning
         )
-        link, is_word = link[origin], is_word[origin]
-        form = np.unique(forms, return_inverse=True)[1].astype(np.int32) + 1
-        count = self.nbest
+        link, is_word, count = link[origin], is_word[origin], self.nbest
         if self.events:  # else the search is exact
             count = max(count, 2, min(_STRINGS, _MOST_WORDS // (len(graph.best) + 1)))
         beam = np.inf if self.pruning == EXACT or self.nbest > 1 else _STRINGS_BEAM
-        (paths,) = distinct_paths(composed, form[graph.label[link]] * is_word, count, beam)
+        (paths,) = distinct_paths(composed, graph.form_number[link] * is_word, count, beam)
+        return Search(graph, composed, link, is_word, paths)
 
-        strings = [link[path[~is_word[path]][:-1]] for path in paths]
-        scores = np.stack([of_link[links].sum(0) for links in strings])
-        lengths = [len(links) - 1 for links in strings]
-        spoken = np.concatenate([links[1:] for links in strings])
-        words, owner = graph.label[spoken], np.repeat(np.arange(len(strings)), lengths)
-        if self.timing and rows is not None:
+    def _exact_scores(self, search: Search, links: _Links) -> Floats:
+        graph, lengths = search.graph, [len(string) - 1 for string in search.links]
+        spoken = np.concatenate([string[1:] for string in search.links])
+        scores = np.stack([links.scores[string].sum(0) for string in search.links])
+        if self.timing and links.timing is not None:
+            rows = links.timing[graph.label[spoken]]
             pauses = self.timing.scores(
-                rows[words], rows[np.roll(words, -1)], graph.times[:, spoken], pace
+                rows, np.roll(rows, -1, 0), graph.times[:, spoken], links.pace
             )[1]
-            scores[:, PAUSE] = np.bincount(owner, pauses, len(strings))
-        own_events = heard is not None and self.lm.has_events
-        scores[:, LM], with_prosody = self.lm.totals(
-            lengths,
-            labels[words],
-            heard[spoken] if heard is not None and own_events else None,
-            self.engine,
-        )
-        scores[:, PROSODY] = with_prosody - scores[:, LM]
-        if self.events and heard is not None and features is not None:
-            if (
-                not own_events
-            ):  # the user's n-gram has none, so the model's tells how the words sound
-                ours = self.events.lm.labels(forms)[words]
-                alone, with_prosody = self.events.lm.totals(
-                    lengths, ours, heard[spoken], self.engine
-                )
-                scores[:, PROSODY] = with_prosody - alone
-            if wanted[TAGGER]:
-                best = np.argsort(-scores @ factors, kind="stable")[:_TAGGED_STRINGS]
-                found = self._tagger_scores(
-                    self.events, [strings[k][1:] for k in best], graph, forms, features, heard
-                )
-                scores[:, TAGGER] = found.min()
-                scores[best, TAGGER] = found
-        return Search(graph, composed, link, is_word, paths, strings, scores)
-
-    @staticmethod
-    def _listen(
-        model: EventModel, graph: WordGraph, pace: Pace, voice: Voice | None
-    ) -> tuple[torch.Tensor, Floats]:
-        """Each link's features, and its score for each event. The end of an utterance scores 0:
-        it may be where a cut ends, and not a sentence."""
-        ticks = np.round(np.nan_to_num(graph.times, nan=-1.0) * 1000).astype(np.int64)
-        key = (
-            (ticks[0] << 36)
-            + ((ticks[1] - ticks[0]) << 18)
-            + np.where(ticks[2] < 0, -1, ticks[2] - ticks[1])
-        )
-        _, distinct, inverse = np.unique(key, return_index=True, return_inverse=True)
-        start, end, next_start = graph.times[:, distinct]
-        features = model.features.of_arcs(start, end, next_start, pace, voice)
-        scores = model.prosody_scores(features) * np.isfinite(next_start)[:, None]
-        return features[inverse], scores[inverse]
-
-    def _tagger_scores(self, model, strings, graph, forms, features, heard):
-        import os
-
-        texts = [[forms[label] for label in graph.label[links]] for links in strings]
-        alone = model.tagger_logits(
-            [(t, torch.full_like(features[l], torch.nan)) for t, l in zip(texts, strings)]
-        )
-        alone = [a[:, :-1].log_softmax(1).numpy() for a in alone]
-        if os.environ.get("RATIO"):
-            both = model.tagger_logits([(t, features[l]) for t, l in zip(texts, strings)])
-            ratio = np.concatenate(
-                [
-                    (b[:, :-1].log_softmax(1).numpy() - a) * np.isfinite(graph.times[2, l])[:, None]
-                    for a, b, l in zip(alone, both, strings)
-                ]
+            scores[:, PAUSE] = np.bincount(
+                np.repeat(range(len(lengths)), lengths), pauses, len(lengths)
             )
-            a, b = model.lm.totals(
-                [len(l) for l in strings], model.lm.labels(sum(texts, [])), ratio, self.engine
-            )
-            return b - a
-        return np.array(
-            [np.logaddexp.reduce(a + heard[l], 1).sum() for a, l in zip(alone, strings)]
-        )
+        heard = None if links.event_scores is None else links.event_scores[spoken]
+        own = heard if self.lm.has_events else None
+        alone, with_prosody = self.lm.totals(lengths, links.lm_label[spoken], own, self.engine)
+        scores[:, LM] = alone
+        if (
+            self.events and own is not heard
+        ):  # the user's n-gram has no events, so the model's serves
+            labels = self.events.lm.labels(graph.forms)[graph.label[spoken]]
+            alone, with_prosody = self.events.lm.totals(lengths, labels, heard, self.engine)
+        scores[:, PROSODY] = with_prosody - alone
+        return scores
 
 
-def _evidence(
-    graph: WordGraph, labels: Ints, event_labels: Ints, link_scores: Floats, event_scores: Floats
-) -> tuple[Fsas, Ints, np.ndarray]:
-    """An arc for each word, then for each of its links an arc for each event, then `</s>`.
-    Also gives each arc's link, and whether it is the word's arc."""
-    lattice = graph.lattice
-    opening = int((graph.arc < 0).sum())
-    arcs, first_link, owner = np.unique(graph.arc[opening:], return_index=True, return_inverse=True)
-    # A state for each node, and before it one for each word that ends there.
-    ends = lattice.target[arcs]
-    node_state = np.arange(1, lattice.num_nodes + 1) + np.searchsorted(
-        ends, np.arange(lattice.num_nodes), "right"
-    )
-    word_state = 1 + ends + np.arange(len(arcs))
-    first_link += opening
-    # A word's best link is charged on the word's arc, where pruning can see it.
-    word_score = np.maximum.reduceat(link_scores, first_link) if len(arcs) else np.zeros(0)
-    events = np.flatnonzero(event_labels >= 0)
-    links, event = (
-        np.repeat(np.arange(opening, len(graph.arc)), len(events)),
-        np.tile(events, len(owner)),
-    )
-    after_word = np.repeat(owner, len(events))
-    next_state, opening_links = node_state[graph.next_node], np.arange(opening)
-    parts = [  # source, target, label, score, link, is a word
-        (0, next_state[:opening], EPSILON, link_scores[:opening], opening_links, False),
-        (node_state[lattice.source[arcs]], word_state, labels[lattice.label[arcs]], word_score, first_link, True),
-        (
-            word_state[after_word], next_state[links], event_labels[event],
-            link_scores[links] - word_score[after_word] + event_scores[links, event], links, False,
-        ),
-        (node_state[-1:], node_state[-1] + 1, END, 0.0, -1, False),
-    ]  # fmt: skip
-    columns = [
-        np.concatenate(c) for c in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
+def _event_scores(model: EventModel, graph: WordGraph, pace: Pace, voice: Voice | None) -> Floats:
+    """The classifier runs once for each distinct start, end and next start. The end of an utterance
+    scores 0: it may be where a cut ends, and not a sentence."""
+    inside = np.flatnonzero(np.isfinite(graph.times[2]))
+    start, end, next_start = np.round(graph.times[:, inside] * 1000).astype(np.int64)
+    key = (start << 36) + ((end - start) << 18) + (next_start - end)
+    _, distinct, inverse = np.unique(key, return_index=True, return_inverse=True)
+    start, end, next_start = graph.times[:, inside[distinct]]
+    scores = np.zeros((len(graph.arc), len(model.events)))
+    scores[inside] = model.prosody_scores(
+        model.features.of_arcs(start, end, next_start, pace, voice)
+    )[inverse]
+    return scores
+
+
+def _tagged_prosody(
+    model: EventModel, search: Search, strings: np.ndarray, event_scores: Floats
+) -> Floats:
+    """log P(F | W), up to a constant, with the tagger and not the n-gram telling which events the
+    words allow. It reads no prosody here, and the words' own probability does not count again."""
+    texts = [search.forms(string) for string in strings]
+    unheard: list[Tensor] = [
+        torch.full((len(text), len(model.features.names)), torch.nan) for text in texts
     ]
-    order = np.argsort(columns[1], kind="stable")
-    source, target, label, score, link, is_word = (column[order] for column in columns)
-    return Fsas.single(source, target, label, score), link.astype(np.int32), is_word
+    logits = model.tagger_logits(list(zip(texts, unheard, strict=True)))
+    joint = (
+        own[:, :-1].log_softmax(1).numpy() + event_scores[search.links[string][1:]]
+        for own, string in zip(logits, strings, strict=True)
+    )
+    return np.array([np.logaddexp.reduce(table, 1).sum() for table in joint])
