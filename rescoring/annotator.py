@@ -21,6 +21,10 @@ from rescoring.tasks.events import SYSTEMS, Question, Sources, decide
 from rescoring.tasks.sentences import allowed_events, bare, edited_spans
 from rescoring.transcript import Sentence, Transcript
 
+# The classifiers read turns from times. Where there are none, a change of speaker multiplies the
+# odds of a sentence end by this: enough for a likely end, but not for the middle of a phrase.
+_TURN_ODDS = 20.0
+
 
 @dataclass(frozen=True)
 class AnnotateOptions:
@@ -50,7 +54,7 @@ class Annotator:
     pruning: Pruning
 
     def annotate(self, batch: Sequence[Heard]) -> list[Transcript]:
-        asked = [self._questions(*heard[:2]) for heard in batch]
+        asked = [self._questions(heard) for heard in batch]
         questions = [question for pairs in asked for question, _ in pairs]
         answers = iter(self._sources(questions, self.options.system))
         done = []
@@ -66,11 +70,14 @@ class Annotator:
             done.append(replace(heard.transcript, sentences=self._with_acts(sentences, heard)))
         return done
 
-    def _questions(
-        self, transcript: Transcript, frames: Tensor | None
-    ) -> list[tuple[Question, Voice | None]]:
+    def _questions(self, heard: Heard) -> list[tuple[Question, Voice | None]]:
+        transcript, frames, utterances = heard
+        whole_segments = self.options.keep_sentences or bool(utterances)
         plain = [replace(s, words=tuple(map(bare, s.words))) for s in transcript.sentences]
-        streams, questions = streams_of(replace(transcript, sentences=tuple(plain))), []
+        streams, questions = (
+            streams_of(replace(transcript, sentences=tuple(plain)), whole_segments),
+            [],
+        )
         for stream in streams:
             where = f"{transcript.origin}: {transcript.recording}"
             voice = matching_voice(
@@ -92,12 +99,15 @@ class Annotator:
     ) -> list[Sentence]:
         events, decoding = self.model.events, self.model.event_model.decodings[self.options.system]
         posteriors = sources.posteriors(decoding, question.allowed)
+        ends = np.array([event.ends_sentence for event in events])
+        posteriors *= np.where(question.stream.untimed_turns[:, None] & ends, _TURN_ODDS, 1)
+        posteriors /= posteriors.sum(1, keepdims=True)
         chosen = [events[k] for k in decide(posteriors, events, decoding.mark_threshold).tolist()]
         if sources.edited is None:
             edited = edited_spans(question.stream.forms, [event.token for event in chosen])
         else:
             edited = sources.edited > decoding.edited_threshold
-        boundary = posteriors @ [event.ends_sentence for event in events]
+        boundary = posteriors @ ends
         details = self._details(question, posteriors, voice) if self.options.details else None
         return self.model.typography.sentences(question.stream, chosen, boundary, edited, details)
 

@@ -17,8 +17,9 @@ from rescoring.transcript import Transcript
 log = logging.getLogger(__name__)
 
 _OVERRUN_SECONDS = 0.5  # recognizers pad their last frames
-_MOST_SILENT_WORDS = 0.1  # with the right audio, hardly one word in a hundred is all silence
-_LEAST_CONTRAST_DB = 3.0  # and words are some 15 dB louder than long pauses
+_MOST_SILENT_WORDS = 0.1  # with the right audio and an aligner's times, it is under 0.01
+_NEAR_CHANCE = 0.6  # rough times leave more words on silence, but far fewer than chance does
+_LEAST_CONTRAST_DB = 3.0  # words are some 15 dB louder than long pauses
 _MOST_UNCOVERED_SECONDS = 1.0  # of voiced speech after the end of a lattice
 _SPEECH_RANGE_DB = 20.0
 
@@ -42,13 +43,13 @@ class Hearing:
         if self.audio is None:
             return place.audio if place else None
         recording = item.id if place is None else place.recording  # type: ignore[union-attr]
-        if isinstance(self.audio, Path) and (self.audio.is_dir() or self.audio.stem == recording):
+        if isinstance(self.audio, Path) and self.audio.is_dir():
             return find_audio(self.audio, recording)
         self._owner = self._owner or recording
         if self._owner != recording:
             raise InputError(
-                f"{item.origin}: {_name(self.audio)} is the audio of {self._owner}, so not of "
-                f"{recording}; for several recordings give a folder of audio"
+                f"{item.origin}: {_name(self.audio)} serves {self._owner}, so not "
+                f"{recording} too; for several recordings give a folder of audio"
             )
         return self.audio
 
@@ -102,13 +103,14 @@ def check_covered(lattice: Lattice, frames: Tensor) -> None:
     """A lattice spans its whole utterance, so much speech after its end shows a mistake."""
     last = 0.0 if lattice.times is None else float(lattice.times.max())
     energy = frames[..., ENERGY]
-    speech = ((frames[..., F0] > 0) & (energy > energy.max() - _SPEECH_RANGE_DB)).any(0)
-    after = float(speech[int(last / FRAME_SECONDS) :].sum())
-    if after * FRAME_SECONDS > _MOST_UNCOVERED_SECONDS and 4 * after > speech.sum():
+    speech = (frames[..., F0] > 0) & (energy > energy.max() - _SPEECH_RANGE_DB)
+    after = speech[:, int(last / FRAME_SECONDS) :].sum(1)
+    uncovered = (after * FRAME_SECONDS > _MOST_UNCOVERED_SECONDS) & (4 * after > speech.sum(1))
+    if (uncovered | ~speech.any(1)).all() and uncovered.any():  # one channel may be another's
         raise InputError(
             f"{lattice.origin}: lattice {lattice.id} ends at {last:.2f} s, but speech goes on in "
-            f"its {len(speech) * FRAME_SECONDS:.2f} s of audio; it is the wrong audio file, or the "
-            "frame shift is wrong (chain models need --frame-shift 0.03)"
+            f"its {speech.shape[1] * FRAME_SECONDS:.2f} s of audio; it is the wrong audio file, or "
+            "the frame shift is wrong (chain models need --frame-shift 0.03)"
         )
 
 
@@ -121,10 +123,15 @@ def matching_voice(
         return None
     count = frames.shape[1]
     first, last = (frame_index(times, count, frames.device).cpu().numpy() for times in (start, end))
-    sounding = np.append(0, (~voice.silent).cpu().numpy().cumsum())
-    long = last - first >= 10
-    silent_words = int((sounding[last] == sounding[first])[long].sum())
-    mismatch = silent_words > max(1, _MOST_SILENT_WORDS * long.sum())
+    long, sound = last - first >= 10, (~voice.silent).cpu().numpy()
+
+    def on_silence(shift: int) -> int:
+        sounding = np.append(0, np.roll(sound, shift).cumsum())
+        return int((sounding[last] == sounding[first])[long].sum())
+
+    mismatch = (silent := on_silence(0)) > max(1, _MOST_SILENT_WORDS * long.sum()) and (
+        silent > _NEAR_CHANCE * np.mean([on_silence(count * part // 7) for part in range(1, 7)])
+    )
     gaps = np.flatnonzero((first[1:] - last[:-1] >= 30) & (first[1:] - last[:-1] <= 150))
     if alone and len(gaps) >= 3:
         loudness = np.append(0, voice.energy.cpu().numpy().cumsum(dtype=np.float64))

@@ -113,7 +113,10 @@ class Model:
         with self._reading(NETWORK) as path:
             load_weights(network := ProsodicClassifier(groups, count), path)
         with self._reading(TAGGER) as path:
-            load_weights(tagger := Tagger(groups, count, len(units), **self.config["tagger"]), path)
+            load_weights(
+                tagger := Tagger(groups, count, len(units), dropout=0.0, **self.config["tagger"]),
+                path,
+            )
         with self._reading(TREE):
             tree = Tree(**self._json(TREE))
         with self._reading(CONFIG):

@@ -2,8 +2,9 @@
 
 import gzip
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -85,33 +86,33 @@ class Outputs:
         self._streams: dict[Path, TextIO] = {}
         self._for_k2: list[Rescored] = []
 
-    def _stream(self, path: Path) -> TextIO:
-        if path not in self._streams:
-            self._streams[path] = self._stack.enter_context(opened(path))
-        return self._streams[path]
+    def _write(self, path: Path, writer: Callable[[TextIO], None]) -> Iterator[InputError]:
+        """Yields why the format cannot hold a result; the other outputs still get it."""
+        try:
+            if path in self._streams:
+                writer(self._streams[path])
+                return
+            with ExitStack() as first:
+                writer(stream := first.enter_context(opened(path)))
+                self._streams[path] = stream
+                self._stack.enter_context(first.pop_all())
+        except InputError as error:
+            yield error
 
     def add_transcript(self, transcript: Transcript, alone: bool) -> Iterator[InputError]:
-        """Yields why a format cannot hold it; the other outputs still get it."""
+        writers = TRANSCRIPT_WRITERS | {"text": partial(write_text, headings=not alone)}
         for path, format in self.formats.items():
-            try:
-                if format == "text":
-                    write_text([transcript], self._stream(path), headings=not alone)
-                elif format in TRANSCRIPT_WRITERS:
-                    TRANSCRIPT_WRITERS[format]([transcript], self._stream(path))
-            except InputError as error:
-                yield error
+            if format in writers:
+                yield from self._write(path, partial(writers[format], [transcript]))
 
     def add_result(self, result: Rescored) -> Iterator[InputError]:
+        kaldi = partial(write_kaldi, symbols=self.symbols, frame_shift=self.frame_shift)
+        writers = LATTICE_WRITERS | {"kaldi": kaldi}
         if "k2" in self.formats.values():
             self._for_k2.append(result)
         for path, format in self.formats.items():
-            try:
-                if format == "kaldi":
-                    write_kaldi([result], self._stream(path), self.symbols, self.frame_shift)
-                elif format in LATTICE_WRITERS:
-                    LATTICE_WRITERS[format]([result], self._stream(path))
-            except InputError as error:
-                yield error
+            if format in writers:
+                yield from self._write(path, partial(writers[format], [result]))
 
     def finish(self) -> None:
         for path, format in self.formats.items():

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, groupby
 from typing import TypeVar
 
 from rescoring.annotator import AnnotateOptions, Annotator, Heard
@@ -17,7 +18,7 @@ from rescoring.lattice import Lattice, Rescored, Segment
 from rescoring.model import Model
 from rescoring.rescorer import RescoreOptions, Rescorer
 from rescoring.tasks.events import PRUNING
-from rescoring.transcript import Sentence, Transcript, Word
+from rescoring.transcript import Sentence, Transcript
 
 __all__ = ["AnnotateOptions", "Pipeline", "RescoreOptions"]
 
@@ -75,7 +76,8 @@ class Pipeline:
                 lattice, self.hearing.lattice_frames(lattice) if listens else None
             )
 
-        yield from self.map(or_error(rescored), map(or_error(located), lattices))
+        results = self.map(or_error(rescored), map(or_error(located), lattices))
+        yield from map(or_error(_Names().result), results)
         rescorer.report_unknown()
 
     def transcribe(
@@ -88,9 +90,7 @@ class Pipeline:
         they come, so those recordings are yielded last. `plain` leaves them without annotation."""
         joined = _recordings(results)
         if plain:
-            return _distinct(
-                item.transcript if isinstance(item, Heard) else item for item in joined
-            )
+            return map(or_error(_Names().transcript), map(or_error(_in_turns), joined))
         return self._annotated(joined, options)
 
     def annotate(
@@ -119,7 +119,8 @@ class Pipeline:
             done = iter(annotator.annotate([item for item in batch if isinstance(item, Heard)]))
             return [next(done) if isinstance(item, Heard) else item for item in batch]
 
-        return _distinct(item for batch in self.map(annotated, _batches(items)) for item in batch)
+        done = chain.from_iterable(self.map(annotated, _batches(items)))
+        return map(or_error(_Names().transcript), done)
 
 
 def _batches(items: Iterable[Heard | InputError]) -> Iterator[list[Heard | InputError]]:
@@ -149,48 +150,55 @@ def _recordings(results: Iterable[Rescored | InputError]) -> Iterator[Heard | In
 
 
 def _joined(results: Sequence[Rescored]) -> Heard:
-    """One sentence for each speaker, as where the utterances were cut says nothing."""
+    """One recording, with a segment for each utterance in order of time."""
 
     def segment(result: Rescored) -> Segment:
         return result.first_pass.segment or Segment(result.first_pass.id)
 
     results = sorted(results, key=lambda result: (segment(result).start, result.first_pass.id))
     several_channels = len({segment(result).channel for result in results}) > 1
-    words: dict[tuple[str | None, int | None], list[Word]] = {}
-    utterances = []
+    sentences, utterances = [], []
     for result in results:
         speaker, channel = segment(result).speaker, segment(result).channel
         speaker = str(channel) if speaker is None and several_channels else speaker
-        words.setdefault((speaker, channel), []).extend(result.hypotheses[0].words)
-        utterances.append((speaker, result.hypotheses))
-    sentences = [
-        Sentence(tuple(said), speaker, channel=channel)
-        for (speaker, channel), said in words.items()
-        if said
-    ]
-    first = segment(results[0])
-    transcript = Transcript(
-        first.recording, tuple(sentences), results[0].first_pass.origin, first.audio
-    )
+        if words := result.hypotheses[0].words:
+            sentences.append(Sentence(words, speaker, channel=channel))
+            utterances.append((speaker, result.hypotheses))
+    first, origin = segment(results[0]), results[0].first_pass.origin
+    transcript = Transcript(first.recording, tuple(sentences), origin, first.audio)
     return Heard(transcript, results[0].frames, utterances)
 
 
-def _distinct(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-    """Rename a recording whose id is taken, or whoever reads the output would merge the two."""
-    copies: dict[str, int] = {}
-    for outcome in outcomes:
-        if isinstance(outcome, Transcript):
-            given = name = outcome.recording
-            while name in copies:
-                copies[given] += 1
-                name = f"{given}~{copies[given]}"
-            copies[name] = 1
-            if name != given:
-                log.warning(
-                    "%s: an earlier input has the id %s, so this one is %s",
-                    outcome.origin,
-                    given,
-                    name,
-                )
-                outcome = replace(outcome, recording=name)
-        yield outcome
+def _in_turns(heard: Heard) -> Transcript:
+    """One sentence for as long as the speaker stays the same."""
+    turns = [[*turn] for _, turn in groupby(heard.transcript.sentences, lambda s: s.speaker)]
+    joined = (replace(turn[0], words=tuple(w for s in turn for w in s.words)) for turn in turns)
+    return replace(heard.transcript, sentences=tuple(joined))
+
+
+class _Names:
+    """Renames an input whose id is taken, or whoever reads the output would merge the two."""
+
+    def __init__(self) -> None:
+        self._copies: dict[str, int] = {}
+
+    def _free(self, given: str, origin: str) -> str:
+        name = given
+        while name in self._copies:
+            self._copies[given] += 1
+            name = f"{given}~{self._copies[given]}"
+        self._copies[name] = 1
+        if name != given:
+            log.warning("%s: an earlier input has the id %s, so this is %s", origin, given, name)
+        return name
+
+    def transcript(self, transcript: Transcript) -> Transcript:
+        return replace(transcript, recording=self._free(transcript.recording, transcript.origin))
+
+    def result(self, result: Rescored) -> Rescored:
+        lattice = result.first_pass
+        if lattice.id in self._copies and lattice.segment:
+            raise InputError(f"{lattice.origin}: utterance {lattice.id} was given before; drop one")
+        name = self._free(lattice.id, lattice.origin)
+        rescored = result.lattice and replace(result.lattice, id=name)
+        return replace(result, first_pass=replace(lattice, id=name), lattice=rescored)

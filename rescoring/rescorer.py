@@ -101,7 +101,8 @@ class Rescorer:
         if len(start) >= 10 and 0 < _FASTEST_WORDS_PER_SECOND * (end[-1] - start[0]) < len(start):
             rate = len(start) / (end[-1] - start[0])
             log.warning("%s has %.0f words a second; is the frame shift 0.03 or 0.04?", where, rate)
-        if frames is not None and not (lattice.segment and lattice.segment.end):
+        whole = lattice.dialect != "nbest" and not (lattice.segment and lattice.segment.end)
+        if frames is not None and whole:
             check_covered(lattice, frames)
         channel = lattice.segment.channel if lattice.segment else None
         voice = matching_voice(frames, start, end, channel, True, where)

@@ -7,6 +7,12 @@ from functools import lru_cache
 SENTENCE_MARKS = frozenset(".?!…。？！؟।։።")
 UNKNOWN_WORDS = frozenset({"<unk>", "[unk]", "<oov>"})
 
+_PUNCTUATION = {
+    **dict.fromkeys([*SENTENCE_MARKS, *";；"], "."),
+    **dict.fromkeys("?？؟", "?"),
+    **dict.fromkeys(",，、،:：—–", ","),
+}
+_OTHER_SCRIPTS_MARKS = frozenset("。？，、؟،।։።")
 _NOT_SPEECH = re.compile(r"<.*>|\[.*\]|\+\+.*\+\+|!(null|sil|sent_start|sent_end|enter|exit)|#\d+|")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # a pronunciation's number: `read(2)`
 _ABBREVIATION = re.compile(r"([a-z]\.){2,}|[b-hj-z]\.|(mr|mrs|ms|dr|st|vs|prof|messrs)\.")
@@ -23,8 +29,18 @@ _PART_OF_WORD = "'-%&#@/"  # `goin'`, the fragment `th-`, `5%`
 
 def is_spoken(token: str) -> bool:
     """False for silences, noises and sentence marks. `<unk>` is a spoken word."""
-    lower = token.lower()
+    lower = token.strip().lower()
     return lower in UNKNOWN_WORDS or not _NOT_SPEECH.fullmatch(lower)
+
+
+def punctuation_of(mark: str) -> str:
+    """The mark as one of `""`, `,`, `.` and `?`."""
+    return _PUNCTUATION.get(mark, "")
+
+
+def learned_mark(mark: str) -> str:
+    """As `punctuation_of`, but another script keeps its own full stop, comma and question mark."""
+    return mark if mark in _OTHER_SCRIPTS_MARKS else punctuation_of(mark)
 
 
 def without_variant(token: str) -> str:
@@ -34,9 +50,9 @@ def without_variant(token: str) -> str:
 @lru_cache(maxsize=1 << 18)
 def split_mark(token: str) -> tuple[str, str]:
     """The bare word and the mark after it: `"Stop,"` gives `Stop` and `,`; `U.S.` has no mark."""
-    if not is_spoken(token) or token.lower() in UNKNOWN_WORDS:
-        return token, ""
-    word, mark = token.replace("’", "'").strip(_ENCLOSING), ""
+    if not is_spoken(token) or token.strip().lower() in UNKNOWN_WORDS:
+        return token.strip(), ""
+    word, mark = token.strip().replace("’", "'").strip(_ENCLOSING), ""
     while word and not _ABBREVIATION.fullmatch(word.lower()):
         last = word[-1]
         if last in _PART_OF_WORD or not unicodedata.category(last).startswith("P"):
@@ -56,7 +72,7 @@ def is_word(token: str) -> bool:
 @lru_cache(maxsize=1 << 18)
 def normal_form(token: str) -> str:
     """The spelling under which models know a word, and under which words are compared."""
-    word = split_mark(without_variant(token))[0].lower()
+    word = split_mark(without_variant(token.strip()))[0].lower()
     return unicodedata.normalize("NFC", word.rstrip(".")) or token
 
 

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from rescoring.lattice import Floats
 from rescoring.spelling import is_word, normal_form
-from rescoring.transcript import Sentence, Transcript, Word
+from rescoring.transcript import Seconds, Sentence, Transcript, Word
 
 Flags = NDArray[np.bool_]
 
+_EARSHOT: Seconds = 15.0  # no feature looks further for another speaker
 _LAST_WORD_SECONDS = 0.3  # a typical length, for a last word that has only a start
 
 
@@ -35,6 +36,11 @@ class Stream:
     @property
     def next_start(self) -> Floats:
         return following(self.start)
+
+    @property
+    def untimed_turns(self) -> Flags:
+        """Without times, a turn shows only as another's segment between two of one's own."""
+        return np.isnan(self.start) & (np.diff(self.segment[self.spoken], append=-1) > 1)
 
 
 def following(values: Floats, steps: int = 1) -> Floats:
@@ -60,7 +66,8 @@ def word_times(words: Sequence[Word]) -> tuple[Floats, Floats]:
     return start, np.where(missing | np.isnan(start), guess, end)
 
 
-def streams_of(transcript: Transcript) -> list[Stream]:
+def streams_of(transcript: Transcript, whole_segments: bool = False) -> list[Stream]:
+    """Words are in order of time; with `whole_segments`, segments that overlap are not mixed."""
     by_speaker: dict[str | None, list[tuple[int, Sentence]]] = {}
     for number, sentence in enumerate(transcript.sentences):
         if sentence.words:
@@ -70,7 +77,8 @@ def streams_of(transcript: Transcript) -> list[Stream]:
         numbered = [(word, number) for number, sentence in sentences for word in sentence.words]
         starts = [word.start for word, _ in numbered if word.start is not None]
         if len(starts) == len(numbered) and any(a > b for a, b in pairwise(starts)):
-            numbered.sort(key=lambda pair: pair[0].start or 0.0)
+            opens = {n: (s.start or 0.0, n) if whole_segments else () for n, s in sentences}
+            numbered.sort(key=lambda pair: (opens[pair[1]], pair[0].start or 0.0))
         tokens = [word for word, _ in numbered]
         spoken = [index for index, word in enumerate(tokens) if is_word(word.word)]
         times = np.stack(word_times([tokens[index] for index in spoken]))
@@ -78,6 +86,16 @@ def streams_of(transcript: Transcript) -> list[Stream]:
     everyone = np.concatenate([np.empty((2, 0)), *(part[-1] for part in parts)], 1)
     owner = np.repeat(np.arange(len(parts)), [part[-1].shape[1] for part in parts])
     order = np.argsort(everyone[0], kind="stable")[: np.isfinite(everyone[0]).sum()]
+    everyone, owner = everyone[:, order], owner[order]
+
+    def others(own: int, times: Floats) -> Floats:
+        edges = [
+            np.nanmin(times, initial=np.inf) - _EARSHOT,
+            np.nanmax(times, initial=0) + _EARSHOT,
+        ]
+        near = slice(*np.searchsorted(everyone[0], edges))
+        return everyone[:, near][:, owner[near] != own]
+
     return [
         Stream(
             first.speaker,
@@ -88,7 +106,7 @@ def streams_of(transcript: Transcript) -> list[Stream]:
             [normal_form(tokens[index].word) for index in spoken],
             times[0],
             times[1],
-            everyone[:, order[owner[order] != own]],
+            others(own, times),
         )
         for own, (first, tokens, segment, spoken, times) in enumerate(parts)
     ]
@@ -97,7 +115,7 @@ def streams_of(transcript: Transcript) -> list[Stream]:
 def windows(length: int, size: int, margin: int) -> list[tuple[slice, slice]]:
     """Cover a long run with overlapping windows: each one's place, and the part of it to keep."""
     if length <= size + 2 * margin:
-        return [(slice(0, length), slice(0, length))]
+        return [(slice(0, length), slice(0, length))] if length else []
     width = size + 2 * margin
     firsts = [(kept, min(max(kept - margin, 0), length - width)) for kept in range(0, length, size)]
     return [

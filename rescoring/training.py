@@ -51,6 +51,7 @@ class TrainOptions:
     embedding: int = 64
     width: int = 128  # of each direction of the tagger
     epochs: int = 8
+    dropout: float = 0.3
     description: str = ""  # opens the model card
 
     def __post_init__(self) -> None:
@@ -246,7 +247,9 @@ def _train(
     (folder / files.UNITS).write_bytes(units.model)
     sizes = {"embedding": options.embedding, "width": options.width}
     torch.manual_seed(0)
-    tagger = Tagger(features.groups, len(events), len(units), **sizes).to(device)
+    tagger = Tagger(features.groups, len(events), len(units), dropout=options.dropout, **sizes).to(
+        device
+    )
     items += [item_of(example, events, features) for example in written]
     event_training.train_tagger(
         tagger, units, items, dev_items, features, options.epochs, stage / files.TAGGER

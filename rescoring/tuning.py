@@ -61,7 +61,15 @@ def _reference(lattice: Lattice, references: Mapping[str, Transcript]) -> list[s
     if place is None or place.end is None or place.recording not in references:
         raise InputError(f"{lattice.origin}: no reference has the id {lattice.id}")
     sentences = references[place.recording].sentences
-    own = [s for s in sentences if s.speaker == place.speaker] or sentences
+    own = [s for s in sentences if s.speaker == place.speaker] or [
+        s for s in sentences if place.channel is not None and s.channel == place.channel
+    ]
+    if not own and len({s.speaker for s in sentences}) > 1:
+        raise InputError(
+            f"{lattice.origin}: the reference of {place.recording} has several speakers, and none "
+            f"is {lattice.id}'s; name them as --utt2spk does, or give references by utterance"
+        )
+    own = own or list(sentences)
     middles = [
         (w.word, (w.start + w.end) / 2)
         for s in own
@@ -186,5 +194,7 @@ def tune(
         log.info("tuning the %s weights on %d lattices", name, len(utterances))
         tuner = Tuner(pipeline, utterances, RescoreOptions(lm=lm, plain=name == "plain"))
         starts = [Weights(), tuner.rescorer.weights(dialects[0]), Weights(lm=0.5)]
+        if lm is not None:  # `rescore` takes no penalty for words outside a user's n-gram
+            free = tuple(weight for weight in free if weight != "unknown_penalty")
         rows[name] = tuner.tune(starts, free).weights
     return save_weights(loaded, dialects[0], rows, output)

@@ -269,3 +269,16 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(run, example):
         Path("site/rescoring/fsa/__pycache__").glob("*.nbi")
     )  # so it was that copy that ran
     assert sum(path.stat().st_size for path in Path("site/rescoring/english").iterdir()) < 5e6
+
+
+def test_an_output_that_can_hold_no_result_is_not_emptied(run):
+    Path("untimed.jsonl").write_text('{"recording": "x", "words": [{"word": "hello"}]}')
+    assert run("annotate", "untimed.jsonl", "-o", "call.ctm")[0] == 1
+    assert Path("call.ctm").read_text() == CTM
+
+
+def test_lattices_with_one_id_stay_apart_in_every_output(run):
+    assert run("rescore", "027.30M.slf", "027.30M.slf", "-o", "a.nbest", "-o", "a.jsonl")[0] == 0
+    assert run("rescore", "a.nbest", "-o", "b.jsonl") == (0, "", [])
+    for name in ("a.jsonl", "b.jsonl"):
+        assert [line["recording"] for line in lines(name)] == ["027.30M", "027.30M~2"]

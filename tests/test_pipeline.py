@@ -98,7 +98,7 @@ def test_words_come_back_as_they_were_and_no_mark_is_doubled(english):
         texts["STOP"].rstrip(",.?"),
         "!",
     ]
-    assert ".." not in texts["U.S."]
+    assert (texts["U.S."], texts["MR."].rstrip(",")) == ("U.S.", "mr.")
 
 
 def test_a_speaker_who_cuts_in_ends_no_sentence(english):
@@ -179,3 +179,37 @@ def test_a_bad_input_raises_only_after_the_rest_is_done(english, tmp_path):
     with pytest.raises(rescoring.BatchError, match=r"gone\.ctm") as raised:
         rescoring.annotate([tmp_path / "gone.ctm", good, replace(good)], model=english)
     assert [transcript.recording for transcript in raised.value.results] == ["x", "x~2"]
+
+
+def test_rough_times_do_not_make_the_right_audio_wrong(english, speak, caplog):
+    said = spoken(" | | | ".join([STORY.replace("|", "")] * 2))
+    heard = [(word.start, word.end, 120) for n, word in enumerate(said.words) if n % 6]
+    annotated(english, said, audio=Waveform(speak(heard, 40), 8000))
+    assert not caplog.text
+
+
+def test_an_untimed_dialogue_keeps_its_turns(english):
+    lines = ["how are you", "fine thanks", "where is your mother", "she is at home"]
+    turns = [Sentence(tuple(map(Word, line.split())), "AB"[n % 2]) for n, line in enumerate(lines)]
+    found = annotated(english, *turns).sentences
+    assert [" ".join(word.word for word in sentence.words) for sentence in found] == lines
+
+
+def test_overlapping_segments_are_not_shuffled(english):
+    first, second = spoken("how are you"), spoken("good bye now", 0.1)
+    kept = annotated(english, second, first, keep_sentences=True)
+    cuts = [one_path(s.words, s.text, Segment("x", s.start)) for s in (second, first)]
+    for found in (kept, *rescoring.rescore(cuts, model=english)):
+        assert " ".join(word.word for word in found.words) == "how are you good bye now"
+
+
+def test_a_repeated_utterance_is_an_error_and_not_said_twice(english):
+    cut = one_path(spoken("how are you").words, "u1", Segment("x"))
+    errors = []
+    (found,) = rescoring.rescore([cut, cut], model=english, on_error=errors.append)
+    assert (len(found.words), len(errors)) == (3, 1)
+
+
+def test_spaces_around_words_change_nothing(english):
+    spaced = Sentence(tuple(word._replace(word=f" {word.word}") for word in spoken(STORY).words))
+    assert annotated(english, spaced).text == annotated(english, spoken(STORY)).text

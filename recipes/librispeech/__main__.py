@@ -19,6 +19,7 @@ TRAIN, DEV, TEST = ("train-clean-5", "dev-clean"), "dev-other", "test-clean"
 SETTINGS = TrainOptions(
     max_ngrams=800_000,  # so that the whole model stays under 5 MB
     min_count=2,
+    dropout=0.1,  # the books are read about once, so there is little to overfit
     description=(Path(__file__).parent / "card.md").read_text(encoding="utf-8"),
 )
 # PocketSphinx's posteriors use an acoustic scale of 1/20, and its own search 1/9.5.
@@ -61,7 +62,8 @@ def recipe(options: Namespace) -> Results:
         )
 
     rows = tuned_rows("pocketsphinx", lattices[DEV], None, SPHINX_START)
-    shipped = {name: Weights(**rows[name]) for name in ("plain", "full")}
+    # On dev the tagger makes the search far slower and removes hardly an error, so it stays off.
+    shipped = {"plain": Weights(**rows["plain"]), "full": Weights(**rows["duration_and_pause"])}
     model = save_weights(untuned, "pocketsphinx", shipped, out / "model")
     pipeline = Pipeline(model, root / TEST)
 

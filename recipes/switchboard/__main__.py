@@ -19,7 +19,7 @@ SETTINGS = TrainOptions(
     min_count=2,
     embedding=96,
     width=160,
-    epochs=7,
+    epochs=6,
     description="Sentences, disfluencies and the 42 SWBD-DAMSL acts of telephone conversation. "
     "Made by `python -m recipes.switchboard` from data that is for non-commercial use: acts by "
     "Jurafsky, Shriberg, Biasca and Potts (CC BY-NC-SA 3.0), times by Mississippi State.",
@@ -55,7 +55,7 @@ def evaluate_sentences(model: Model, true: Path, words: Path) -> Results:
     names = {call.recording for call in calls}
     reference = [call for call in good(transcripts_from(true)) if call.recording in names]
     # Chance puts no boundary but the one after each side's last word.
-    chance = score(reference, calls)
+    chance = score(reference, [unlabelled(c, lambda w: w._replace(boundary=0.0)) for c in calls])
     results = {
         "wer": chance["wer"],
         "floor": chance["boundary_floor"],

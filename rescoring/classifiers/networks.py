@@ -116,16 +116,24 @@ class Tagger(nn.Module):
     and last the logit that it is edited."""
 
     def __init__(
-        self, groups: Sequence[str], events: int, units: int, embedding: int, width: int
+        self,
+        groups: Sequence[str],
+        events: int,
+        units: int,
+        embedding: int,
+        width: int,
+        dropout: float,
     ) -> None:
         super().__init__()
         self.words = WordEmbedding(units, embedding)
         self.input = FeatureInput(groups)
         self.prosody = nn.Sequential(nn.Linear(self.input.width, 32), nn.GELU())
         self.recurrences = nn.Linear(RECURRENCES, 24, bias=False)
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = nn.Dropout(dropout)
         inputs = embedding + 32 + 24
-        self.encoder = nn.LSTM(inputs, width, 2, batch_first=True, bidirectional=True, dropout=0.1)
+        self.encoder = nn.LSTM(
+            inputs, width, 2, batch_first=True, bidirectional=True, dropout=dropout
+        )
         self.head = nn.Linear(2 * width + 32, events + 1)
 
     def forward(self, units: Tensor, recurring: Tensor, features: Tensor) -> Tensor:

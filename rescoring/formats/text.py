@@ -6,14 +6,9 @@ from functools import lru_cache
 from itertools import groupby
 from typing import TextIO
 
-from rescoring.spelling import SENTENCE_MARKS, is_spoken, split_mark
+from rescoring.spelling import is_spoken, punctuation_of, split_mark
 from rescoring.transcript import Transcript
 
-_PUNCTUATION = {
-    **dict.fromkeys([*SENTENCE_MARKS, *";；"], "."),
-    **dict.fromkeys("?？؟", "?"),
-    **dict.fromkeys(",，、،:：—–", ","),
-}
 _READ_ALOUD = "%&#@/"
 
 
@@ -23,8 +18,8 @@ def _mark_and_kind(token: str) -> tuple[str, bool]:
     if is_spoken(token) and all(
         unicodedata.category(char).startswith("P") and char not in _READ_ALOUD for char in token
     ):
-        return _PUNCTUATION.get(split_mark("a" + token.replace("-", "—"))[1], ""), False
-    return _PUNCTUATION.get(split_mark(token)[1], ""), True
+        return punctuation_of(split_mark("a" + token.replace("-", "—"))[1]), False
+    return punctuation_of(split_mark(token)[1]), True
 
 
 def tokens_and_marks(text: str) -> tuple[list[str], list[str]]:

@@ -10,8 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescoring.prosody.timing import turns
-from rescoring.spelling import SENTENCE_MARKS, is_word, normal_form, split_mark
+from rescoring.spelling import (
+    SENTENCE_MARKS,
+    is_word,
+    learned_mark,
+    normal_form,
+    punctuation_of,
+    split_mark,
+)
 from rescoring.streams import Flags, Stream
+from rescoring.transcript import Word
 
 FILLER, REPETITION, REPAIR = "<filler>", "<repetition>", "<repair>"
 TURN, OVERLAP = "<turn>", "<overlap>"  # observed, not hidden: they follow the event
@@ -47,12 +55,12 @@ class Example:
     @staticmethod
     def of_text(text: str) -> "Example":
         words = [word for word in text.split() if is_word(word)]
-        marks = [split_mark(word)[1] for word in words]
+        marks = [learned_mark(split_mark(word)[1]) for word in words]
         return Example([normal_form(word) for word in words], marks, marks)
 
     @staticmethod
     def of_stream(stream: Stream, with_disfluencies: bool) -> "Example":
-        marks = [word.punctuation or "" for word in stream.words]
+        marks = [_mark_of(word) for word in stream.words]
         if not with_disfluencies:
             return Example(stream.forms, marks, marks, None, stream)
         kinds = [word.disfluency for word in stream.words]
@@ -77,6 +85,12 @@ class Example:
             last = ends[min(int(np.searchsorted(ends, first + next(sizes))), len(ends) - 1)]
             yield slice(first, last := min(int(last), first + most))
             first = last
+
+
+def _mark_of(word: Word) -> str:
+    """Its label, as its text writes it."""
+    written = learned_mark(split_mark(word.text or "")[1])
+    return written if punctuation_of(written) == word.punctuation else word.punctuation or ""
 
 
 def repeated_words(forms: Sequence[str], index: int, most: int = 4) -> int:
@@ -113,8 +127,9 @@ def find_events(examples: Iterable[Example]) -> tuple[Event, ...]:
 def event_for(token: str, events: Sequence[Event]) -> int:
     """The event of this token or mark; for a mark that is not in the set, the commonest like it."""
     tokens = [event.token for event in events]
-    if token in tokens:
-        return tokens.index(token)
+    for known in (token, punctuation_of(token) or token):
+        if known in tokens:
+            return tokens.index(known)
     alike = (
         index
         for index, event in enumerate(events)
@@ -127,7 +142,5 @@ def turn_tokens(stream: Stream) -> list[str]:
     """After each word: another speaker has the floor, or talks over it, or neither."""
     other = turns(stream)
     overlap = np.where(other["overlap_seconds"] > 0.05, OVERLAP, "")
-    # Without times, a turn shows only as another speaker's segment between two of one's own.
-    between = np.diff(stream.segment[stream.spoken], append=-1) > 1
-    turn = np.where(np.isnan(stream.start), between, other["other_in_pause_seconds"] > 0.1)
+    turn = stream.untimed_turns | (other["other_in_pause_seconds"] > 0.1)
     return list(np.where(turn, TURN, overlap).tolist())

@@ -28,6 +28,7 @@ from rescoring.tasks.events import SYSTEMS, Decoding, EventModel, Question, Sour
 # How often training draws each view of an example: as given, three other timing styles, with noise.
 _VIEW_SHARES = np.array([0.55, 0.13, 0.13, 0.07, 0.12])
 _BATCH_WORDS = 1536
+_LEAST_EPOCH_WORDS = 50_000  # a smaller corpus is repeated, or it would give too few updates
 _MISHEARD_SHARE = 0.02
 _THRESHOLDS = np.arange(0.5, 0.19, -0.025).round(3).tolist()
 
@@ -93,7 +94,7 @@ def train_network(
     network.input.adapt(views[0])
     counts = torch.bincount(_inside(views[0], labels)[1], minlength=events) + 1.0
     network.log_prior = (counts / counts.sum()).log().to(device)
-    draws = int(np.clip(2 * len(labels), 8192, 500_000))
+    draws = int(np.clip(2 * len(labels), 32_000, 500_000))
 
     def batches(random: np.random.Generator) -> list[np.ndarray]:
         view = random.choice(len(views), draws, p=_VIEW_SHARES)
@@ -161,12 +162,14 @@ def train_tagger(
         ]
         return [found[index] for index in random.permutation(len(found))]
 
+    speech = [item for item in train if item.views]
+    repeats = int(np.clip(_LEAST_EPOCH_WORDS / sum(len(item.labels) for item in speech), 1, 30))
     fixed = np.random.default_rng(0)
     written = list(pieces([item for item in train if not item.views], fixed, 48))
     dev_batches = batched(list(pieces(dev, fixed, 200)), fixed)
 
     def batches(random: np.random.Generator) -> list[list[Piece]]:
-        spoken = pieces([item for item in train if item.views], random, 96)
+        spoken = pieces(speech * repeats, random, 96)
         share = random.permutation(len(written))[: -(-5 * len(written) // (4 * epochs))]
         return batched([*spoken, *(written[index] for index in share)], random)
 

@@ -137,7 +137,6 @@ class EventModel:
             for window, keep in windows(len(forms), _TAGGER_WINDOW, _TAGGER_MARGIN):
                 item = (*(part[window].to(device) for part in inputs), keep, result[window][keep])
                 by_length[window.stop - window.start].append(item)
-        by_length.pop(0, None)
         for length, items in by_length.items():
             count = _BATCH_WORDS // 2 // length
             for first in range(0, len(items), count):

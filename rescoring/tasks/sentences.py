@@ -1,5 +1,6 @@
 """From events to what a reader sees: sentences, marks, capitals and disfluencies."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,21 @@ from itertools import pairwise
 import numpy as np
 
 from rescoring.lattice import Floats
-from rescoring.spelling import SENTENCE_MARKS, is_word, normal_form, split_mark, without_variant
+from rescoring.spelling import (
+    SENTENCE_MARKS,
+    is_word,
+    learned_mark,
+    normal_form,
+    punctuation_of,
+    split_mark,
+    without_variant,
+)
 from rescoring.streams import Flags, Stream
 from rescoring.tasks.event_set import REPAIR, REPETITION, Event, event_for, repeated_words
 from rescoring.transcript import Sentence, Word
 
 _LONGEST_REPARANDUM = 4
+_LETTERS = re.compile(r"([a-z]\.)+")  # `u.s.`
 
 
 def allowed_events(stream: Stream, events: Sequence[Event], keep_sentences: bool) -> Flags:
@@ -28,7 +38,12 @@ def allowed_events(stream: Stream, events: Sequence[Event], keep_sentences: bool
         allowed[:] = ~ends
     allowed[closes] = ends
     for index, mark in enumerate(_given_marks(stream)):
-        if mark and (agrees := allowed[index] & (marks == marks[event_for(mark, events)])).any():
+        if (
+            mark
+            and (
+                agrees := allowed[index] & (marks == marks[event_for(learned_mark(mark), events)])
+            ).any()
+        ):
             allowed[index] = agrees
     return allowed
 
@@ -87,7 +102,9 @@ class Typography:
         if text.startswith(("<", "[")):
             return text
         if shouting or text.islower():
-            text = self._capitalised.get(text.lower(), text.lower())
+            bare_word = split_mark(text)[0]
+            usual = self._capitalised.get(bare_word.lower(), bare_word.lower())
+            text = text.replace(bare_word, usual.upper() if _LETTERS.fullmatch(usual) else usual, 1)
         return text[:1].upper() + text[1:] if first and text.islower() else text
 
     def sentences(
@@ -113,10 +130,10 @@ class Typography:
                 disfluency = (
                     "filler" if form in self.fillers else "edited" if edited[number] else None
                 )
+            text = self._text(token.word, shouting, first)
             words[index] = token._replace(
-                text=self._text(token.word, shouting, first)
-                + ("" if given[number] else event.mark),
-                punctuation=event.mark,
+                text=text if given[number] or text.endswith(event.mark) else text + event.mark,
+                punctuation=punctuation_of(event.mark),
                 boundary=round(chance, 4),
                 disfluency=disfluency,
                 details=details and details[number],

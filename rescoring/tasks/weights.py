@@ -25,7 +25,7 @@ class Weights(NamedTuple):
 
     def with_lm(self, share: float) -> "Weights":
         """The other weights fade out with the n-gram's, so that 0 gives the first pass."""
-        fade = min(1.0, share / self.lm) if self.lm else 1.0
+        fade = min(1.0, share / self.lm) if self.lm else float(share > 0)
         return Weights(share, *(fade * weight for weight in self[1:]))
 
     def on(

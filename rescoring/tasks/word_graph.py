@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from rescoring.fsa import Fsas
+from rescoring.fsa import Fsas, embedded
 from rescoring.fsa.search import arc_deficits
 from rescoring.lattice import Floats, Ints, Lattice, connected
 from rescoring.spelling import is_word, normal_form
@@ -62,7 +62,12 @@ def pruned(lattice: Lattice, deficits: Floats, most: float) -> tuple[Lattice, fl
     if len(deficits) <= most:
         return lattice, np.inf
     beam = float(np.partition(deficits, int(most))[int(most)]) + _ROUNDING
-    return connected(lattice.with_arcs(deficits <= beam), 0, lattice.num_nodes - 1), beam
+    kept = deficits <= beam
+    if kept.sum() > 1.1 * most + 100:  # many ties: keep as many as fit, and one best path whole
+        kept[np.argsort(deficits, kind="stable")[int(most) :]] = False
+        fsas = Fsas.single(lattice.source, lattice.target, lattice.label, -deficits)
+        kept[embedded.best_paths(fsas)[0]] = True
+    return connected(lattice.with_arcs(kept), 0, lattice.num_nodes - 1), beam
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +143,8 @@ def graph_of(lattice: Lattice, factors: Floats, exact: bool) -> WordGraph:
     if beam < np.inf:
         deficits = first_pass_deficits(lattice, acoustic_scale, word_penalty)
     score = acoustic_scale * lattice.acoustic + factors[FIRST_LM] * lattice.lm
-    return _folded(lattice, score, deficits, beam, lattice.num_nodes if exact else _MOST_RUNS)
+    most_runs = max(_MOST_RUNS, exact * 10 * MOST_ARCS // len(deficits))
+    return _folded(lattice, score, deficits, beam, most_runs)
 
 
 def _folded(

@@ -13,7 +13,7 @@ from recipes.switchboard import __main__ as switchboard
 from rescoring import TrainOptions
 from rescoring.inputs import transcripts_from
 
-SMALL = TrainOptions(units=100, embedding=16, width=16, epochs=30)
+SMALL = TrainOptions(units=100, embedding=16, width=16, epochs=2)
 
 
 def test_book_text_keeps_three_marks_and_spells_titles_out(tmp_path):

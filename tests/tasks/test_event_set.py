@@ -29,9 +29,9 @@ def test_disfluency_labels_become_the_points_where_a_speaker_breaks_off():
 
 
 def test_events_come_from_the_data_and_a_rare_mark_joins_its_kind():
-    events = find_events([Example.of_text("一 二、 三、 四。 " * 2000 + "五！")])
+    events = find_events([Example.of_text("一 二、 三、 四。 " * 2000 + "五？")])
     assert [event.token for event in events] == ["", "、", "。"]
-    assert [event_for(mark, events) for mark in ("！", ";", "")] == [2, 1, 0]
+    assert [event_for(mark, events) for mark in ("？", ",", "")] == [2, 1, 0]
 
 
 def test_text_is_cut_only_at_sentence_ends_unless_a_sentence_is_too_long():

@@ -165,3 +165,15 @@ def test_pruning_keeps_the_arcs_of_the_best_paths(seed):
         a for p, s in zip(paths(lattice), scores, strict=True) if s >= max(scores) - beam for a in p
     }
     assert sorted(kept.acoustic) == sorted(lattice.acoustic[list(near)])
+
+
+def test_ties_do_not_defeat_pruning():
+    source = np.repeat(np.arange(10, dtype=np.int32), 50)
+    zeros = np.zeros(len(source))
+    lattice = Lattice("x", "x", "htk", WORDS, source, source + 1, source % 5, zeros, zeros, None)
+    kept, _ = pruned(lattice, zeros, 100)
+    assert len(kept.label) <= 110 and kept.num_nodes == 11
+
+
+def test_weight_zero_turns_off_weights_that_were_tuned_without_the_ngram():
+    assert Weights(word_penalty=-1, prosody=2).with_lm(0) == Weights()
