@@ -17,13 +17,10 @@ from rescoring.prosody.boundaries import FeatureSet
 from rescoring.prosody.speaker import Voice
 from rescoring.streams import streams_of
 from rescoring.tasks.act_alternatives import sentence_alternatives
+from rescoring.tasks.end_odds import end_odds
 from rescoring.tasks.events import SYSTEMS, Question, Sources, decide
 from rescoring.tasks.sentences import allowed_events, bare, edited_spans
 from rescoring.transcript import Sentence, Transcript
-
-# The classifiers read turns from times. Where there are none, a change of speaker multiplies the
-# odds of a sentence end by this: enough for a likely end, but not for the middle of a phrase.
-_TURN_ODDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -100,7 +97,8 @@ class Annotator:
         events, decoding = self.model.events, self.model.event_model.decodings[self.options.system]
         posteriors = sources.posteriors(decoding, question.allowed)
         ends = np.array([event.ends_sentence for event in events])
-        posteriors *= np.where(question.stream.untimed_turns[:, None] & ends, _TURN_ODDS, 1)
+        pause = self.model.features.pause_seconds(question.features)
+        posteriors[:, ends] *= end_odds(question.stream, pause, self.model.clip_bias)[:, None]
         posteriors /= posteriors.sum(1, keepdims=True)
         chosen = [events[k] for k in decide(posteriors, events, decoding.mark_threshold).tolist()]
         if sources.edited is None:

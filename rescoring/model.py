@@ -20,6 +20,7 @@ from rescoring.files import replacing
 from rescoring.lm import NgramLM
 from rescoring.prosody.boundaries import FeatureSet
 from rescoring.tasks.durations import WordTiming
+from rescoring.tasks.end_odds import ClipBias
 from rescoring.tasks.event_lm import EventLM
 from rescoring.tasks.event_set import Event
 from rescoring.tasks.events import Decoding, EventModel
@@ -66,6 +67,7 @@ class Model:
             version = self.config["format"]
             if version == FORMAT:
                 self.events = tuple(Event(*event) for event in self.config["events"])
+                self.clip_bias = ClipBias(**self.config["clip_bias"])
                 self.features = FeatureSet(**self.config["features"])
                 self.weights: Mapping[str, Mapping[str, Weights]] = {
                     dialect: {name: Weights(**values) for name, values in rows.items()}

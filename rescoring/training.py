@@ -30,6 +30,7 @@ from rescoring.prosody.phones import phone_norms
 from rescoring.streams import streams_of
 from rescoring.tasks import event_training
 from rescoring.tasks.durations import train_word_timing
+from rescoring.tasks.end_odds import ClipBias
 from rescoring.tasks.event_lm import event_lines, plain_lines
 from rescoring.tasks.event_set import Event, Example, find_events
 from rescoring.tasks.event_training import Item, item_of
@@ -51,7 +52,7 @@ class TrainOptions:
     embedding: int = 64
     width: int = 128  # of each direction of the tagger
     epochs: int = 8
-    dropout: float = 0.3
+    dropout: float = 0.1
     description: str = ""  # opens the model card
 
     def __post_init__(self) -> None:
@@ -267,6 +268,7 @@ def _train(
         "disfluencies": disfluencies,
         "fillers": _fillers(spoken),
         "acts": has_acts,
+        "clip_bias": ClipBias.of(spoken)._asdict(),
         "trained_on": {
             "recordings": len(corpus.transcripts),
             "spoken_words": sum(len(example.forms) for example in spoken),

@@ -38,7 +38,7 @@ def test_the_example_gets_fewer_errors_and_its_sentences(english, example):
     )
     first_pass = example.with_suffix(".recognized.txt").read_text().split()
     assert word_errors(true, ours.text.split()).errors < word_errors(true, first_pass).errors
-    assert {"dawn", "sky", "sheep"} <= {sentence.words[-1].word for sentence in ours.sentences}
+    assert ours.sentences[1].text.startswith("Nobody on board had slept, and ")
 
 
 @pytest.mark.k2

@@ -19,7 +19,6 @@ TRAIN, DEV, TEST = ("train-clean-5", "dev-clean"), "dev-other", "test-clean"
 SETTINGS = TrainOptions(
     max_ngrams=800_000,  # so that the whole model stays under 5 MB
     min_count=2,
-    dropout=0.1,  # the books are read about once, so there is little to overfit
     description=(Path(__file__).parent / "card.md").read_text(encoding="utf-8"),
 )
 # PocketSphinx's posteriors use an acoustic scale of 1/20, and its own search 1/9.5.

@@ -51,6 +51,12 @@ class FeatureSet:
     def uses_audio(self) -> bool:
         return "contours" in self.groups
 
+    def pause_seconds(self, rows: Tensor) -> Floats:
+        """As heard, or else as the times give it."""
+        given = rows[:, self.names.index("pause_seconds")]
+        heard = rows[:, self.names.index("audio_pause_seconds")] if self.uses_audio else given
+        return torch.where(heard.isnan(), given, heard).cpu().double().numpy()
+
     def of_stream(self, stream: Stream, voice: Voice | None) -> Tensor:
         """(word, feature)"""
         pace = Pace.of(stream.start, stream.end)

@@ -4,6 +4,7 @@ import numpy as np
 
 from rescoring import Sentence, Transcript, Word
 from rescoring.streams import streams_of
+from rescoring.tasks.end_odds import ClipBias, end_odds
 from rescoring.tasks.event_lm import event_lines
 from rescoring.tasks.event_set import Event, Example, event_for, find_events
 from rescoring.tasks.events import decide
@@ -73,4 +74,22 @@ def test_capitals_are_learned_inside_sentences_only():
     assert find_capitals(["The ship left Oslo. The ship, I think, left Oslo. The end, I say."]) == [
         "I",
         "Oslo",
+    ]
+
+
+def test_a_long_recording_gets_back_the_sentence_ends_at_which_clips_were_cut():
+    def stream(marks):
+        words = tuple(Word("la", n, n + 0.5, punctuation=mark) for n, mark in enumerate(marks))
+        return streams_of(Transcript("x", (Sentence(words),)))[0]
+
+    # Inside: 3 pauses without an end and 1 with, each plus one. The clips' edges add 2 ends.
+    bias = ClipBias.of([Example.of_stream(stream(marks), False) for marks in (",,.", ",..")])
+    assert bias == (2.5, 2.0)
+    assert end_odds(stream(",,."), np.array([0.5, 0.1, 0.5]), bias).tolist() == [1, 1, 1]
+    assert end_odds(stream(",,,,."), np.array([0.5, 0.1, 0, 0, 0]), bias).tolist() == [
+        2,
+        1,
+        1,
+        1,
+        1,
     ]
