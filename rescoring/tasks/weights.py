@@ -45,5 +45,5 @@ class Weights(NamedTuple):
 
 # For a kind of lattice that the model was not tuned on. The recognizer may be far stronger than
 # our n-gram, so these only settle what it leaves close.
-UNTUNED = Weights(lm=0.1, prosody=0.1)
+UNTUNED = Weights(lm=0.05, prosody=0.05)
 OWN_LM_SHARE = 0.5  # for an n-gram that the user brings, and so trusts
