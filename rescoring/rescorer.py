@@ -73,9 +73,9 @@ class Rescorer:
             lm = model.plain_lm if own is None else EventLM(own, model.events[:1])
         else:
             lm = model.event_model.lm if own is None else EventLM(own, model.events)
-        sources = (None, None) if options.plain else (model.event_model, model.word_timing)
+        events, timing = (None, None) if options.plain else (model.event_model, model.word_timing)
         nbest = options.nbest or (10 if model.config["acts"] and not options.plain else 1)
-        self.chooser = WordChooser(lm, *sources, engine, pruning, nbest)
+        self.chooser = WordChooser(lm, events, timing, engine, pruning, nbest)
         self.unknown, self.words = Counter[str](), 0
         self._told: set[str] = set()
 

@@ -190,11 +190,11 @@ def tune(
             f"tune on one kind of lattice at a time, not {' and '.join(dialects) or 'none'}"
         )
     rows = {}
-    for name, free in (("plain", NGRAM_WEIGHTS), ("full", Weights._fields)):
+    for name, names in (("plain", NGRAM_WEIGHTS), ("full", Weights._fields)):
         log.info("tuning the %s weights on %d lattices", name, len(utterances))
         tuner = Tuner(pipeline, utterances, RescoreOptions(lm=lm, plain=name == "plain"))
         starts = [Weights(), tuner.rescorer.weights(dialects[0]), Weights(lm=0.5)]
-        if lm is not None:  # `rescore` takes no penalty for words outside a user's n-gram
-            free = tuple(weight for weight in free if weight != "unknown_penalty")
+        # `rescore` takes no penalty for words outside a user's n-gram.
+        free = [weight for weight in names if lm is None or weight != "unknown_penalty"]
         rows[name] = tuner.tune(starts, free).weights
     return save_weights(loaded, dialects[0], rows, output)

@@ -17,12 +17,13 @@ _CUTTING_PAUSE_SECONDS = 0.3  # corpora are cut into clips at longer pauses
 
 
 def _seconds(stream: Stream) -> float:
-    return float(elapsed(np.nanmin(stream.start, initial=np.inf), np.nanmax(stream.end, initial=0)))
+    first, last = np.nanmin(stream.start, initial=np.inf), np.nanmax(stream.end, initial=0)
+    return round(float(last - first), 4)
 
 
 class ClipBias(NamedTuple):
     """A corpus of clips was cut at long pauses that end sentences, so the long pauses inside its
-    clips end too few. A recording far longer than any of them was not cut, and gets those ends back."""
+    clips end too few. A far longer recording was not cut, and gets those ends back."""
 
     longest_seconds: float
     odds: float  # of an end at a long pause: with the clips' last boundaries, over without them
