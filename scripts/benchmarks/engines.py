@@ -1,6 +1,6 @@
 """How closely the two engines agree on real lattices. Run it where k2 is installed.
 
-python scripts/benchmarks/engines.py exp/librispeech/lattices/test-clean LibriSpeech/test-clean
+python -m scripts.benchmarks.engines exp/librispeech/lattices/test-clean LibriSpeech/test-clean
 """
 
 import random

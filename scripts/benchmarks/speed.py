@@ -1,6 +1,6 @@
 """Time each feature on an idle machine, after both recipes have run.
 
-python scripts/benchmarks/speed.py LibriSpeech books exp/librispeech exp/switchboard
+python -m scripts.benchmarks.speed LibriSpeech books exp/librispeech exp/switchboard
 
 Kaldi's programs are timed beside ours if they are on the PATH.
 """

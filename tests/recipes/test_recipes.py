@@ -48,6 +48,9 @@ def test_switchboard_with_audio_gives_a_model_and_results(tiny_switchboard, tmp_
     )
     assert {word.disfluency for word in call.words} == {None, "filler", "edited"}
     assert {"qy", "ny"} & {sentence.act for sentence in call.sentences}
+    (tmp_path / "x.nbest").write_text("x-1 -1 -1 is the boat very old\nx-2 -2 -1 is the boat old\n")
+    (heard,) = rescoring.rescore(tmp_path / "x.nbest", model=out / "model")
+    assert heard.sentences[0].act == "qy"
 
 
 def test_librispeech_clips_are_aligned_and_recognized(example, tmp_path):
