@@ -19,7 +19,8 @@ SETTINGS = TrainOptions(
     min_count=2,
     embedding=96,
     width=160,
-    epochs=7,
+    epochs=6,
+    dropout=0.3,
     description="Sentences, disfluencies and the 42 SWBD-DAMSL acts of telephone conversation. "
     "Made by `python -m recipes.switchboard` from data that is for non-commercial use: acts by "
     "Jurafsky, Shriberg, Biasca and Potts (CC BY-NC-SA 3.0), times by Mississippi State.",
