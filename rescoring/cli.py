@@ -1,5 +1,7 @@
 """The command line's options. What the commands do is in `commands`, which is slow to import."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -231,6 +233,10 @@ def _parser() -> ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if arguments is None:
+        # The process is ours, and scanning torch's objects for garbage is a quarter of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(

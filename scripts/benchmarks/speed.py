@@ -44,7 +44,7 @@ def timed(name: str, work: Callable[[], object], amount: float = 0, unit: str = 
 def command(name: str, *arguments: object) -> None:
     """Start-up included. The peak memory is the child's own, as it reports it."""
     code = (
-        "import sys; from rescoring.cli import main; status = main(sys.argv[1:]); "
+        "import sys; from rescoring.cli import main; status = main(); "
         "print(next(line for line in open('/proc/self/status') if 'VmHWM' in line)); "
         "sys.exit(status)"
     )
