@@ -15,16 +15,14 @@ from pathlib import Path
 from rescoring.errors import InputError
 
 
-def _add_outputs(parser: ArgumentParser, suffixes: str) -> None:
+def _add_output(parser: ArgumentParser, meaning: str, metavar: str = "PATH") -> None:
     parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="PATH",
-        help=f"repeatable; {suffixes}; default: text on standard output",
+        "-o", "--output", action="append", type=Path, default=[], metavar=metavar, help=meaning
     )
+
+
+def _add_outputs(parser: ArgumentParser, suffixes: str) -> None:
+    _add_output(parser, f"repeatable; {suffixes}; default: text on standard output")
     parser.add_argument("--format", help="the output's format, whatever its suffix")
     parser.add_argument(
         "--system",
@@ -138,14 +136,8 @@ def _parser() -> ArgumentParser:
         "AUDIO",
         "audio files, a folder of them or a Lhotse manifest",
     )
-    sub.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="DIR",
-        help="for <id>.npy and a Lhotse manifest; default: a table on standard output",
+    _add_output(
+        sub, "for <id>.npy and a Lhotse manifest; default: a table on standard output", "DIR"
     )
     sub.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     sub.add_argument("--jobs", type=int, metavar="N", help="threads; default: one for each core")
@@ -206,28 +198,12 @@ def _parser() -> ArgumentParser:
     sub.add_argument(
         "--inside", action="store_true", help="leave out each recording's last boundary"
     )
-    sub.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="PATH",
-        help="repeatable; .json or .txt; default: text on standard output",
-    )
+    _add_output(sub, "repeatable; .json or .txt; default: text on standard output")
     _add_lattice_reading(sub)
 
     sub = command("tree", "print or draw a model's decision tree")
     sub.add_argument("--model", type=Path, metavar="DIR", help="default: the English model")
-    sub.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="PATH",
-        help="repeatable; .svg or .txt; default: text on standard output",
-    )
+    _add_output(sub, "repeatable; .svg or .txt; default: text on standard output")
     return parser
 
 
